@@ -1,0 +1,1 @@
+"""The rule pages and fact tables, installed as `trainlint.catalog`."""

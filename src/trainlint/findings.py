@@ -1,0 +1,60 @@
+"""What a run returns. The field names are the keys of the JSON output."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Severity = Literal["note", "warning", "error"]
+Confidence = Literal["medium", "high"]
+SEVERITIES: tuple[Severity, ...] = ("note", "warning", "error")
+
+
+class Location(Struct, frozen=True):
+    """Lines and columns count from 1; the end column is exclusive."""
+
+    path: str
+    cell: int | None
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+
+
+class Related(Struct, frozen=True):
+    message: str
+    location: Location
+
+
+class Finding(Struct, frozen=True):
+    code: str
+    rule: str
+    severity: Severity
+    confidence: Confidence
+    message: str
+    help: str
+    location: Location
+    related: tuple[Related, ...] = ()
+    fix: None = None
+
+    def reaches(self, severity: Severity) -> bool:
+        return SEVERITIES.index(self.severity) >= SEVERITIES.index(severity)
+
+
+class Skipped(Struct, frozen=True):
+    """A file that was not checked, and that no finding speaks of."""
+
+    path: str
+    reason: str
+
+
+class Summary(Struct, frozen=True):
+    files: int
+    skipped: tuple[Skipped, ...] = ()
+    partly_analysed: int = 0
+    faults: tuple[Skipped, ...] = ()
+
+
+class Report(Struct, frozen=True, kw_only=True):
+    version: int = 1
+    findings: tuple[Finding, ...]
+    summary: Summary

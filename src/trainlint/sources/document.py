@@ -1,0 +1,57 @@
+"""A file's text, and places in it."""
+
+import re
+from bisect import bisect_right
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from trainlint.errors import Unreadable
+from trainlint.findings import Location
+
+
+class Document:
+    """Decoded text with `\\n` line ends."""
+
+    def __init__(self, path: Path, text: str) -> None:
+        self.path = path
+        self.text = text
+
+    @cached_property
+    def line_starts(self) -> list[int]:
+        return [0, *(match.end() for match in re.finditer("\n", self.text))]
+
+    def position(self, offset: int) -> tuple[int, int]:
+        line = bisect_right(self.line_starts, offset)
+        return line, offset - self.line_starts[line - 1] + 1
+
+
+class Site(NamedTuple):
+    """A stretch of a document, in characters."""
+
+    document: Document
+    start: int
+    end: int
+
+    @property
+    def text(self) -> str:
+        return self.document.text[self.start : self.end]
+
+    @property
+    def line(self) -> int:
+        return self.document.position(self.start)[0]
+
+    def location(self) -> Location:
+        start, end = self.document.position(self.start), self.document.position(self.end)
+        return Location(str(self.document.path), None, *start, *end)
+
+
+def decode(data: bytes) -> str:
+    """The text of a file whose format does not state its encoding."""
+    from charset_normalizer import from_bytes
+
+    # Latin-1 stands for every 8-bit code page: the names and versions that we read are ASCII.
+    best = from_bytes(data, cp_isolation=["utf_8", "utf_16", "utf_16_le", "utf_32", "latin_1"], threshold=10).best()
+    if best is None:
+        raise Unreadable("it is not text")
+    return re.sub(r"\r\n?", "\n", str(best))

@@ -1,0 +1,1 @@
+"""Python source, parsed once by LibCST and lowered to the form in `ir`."""

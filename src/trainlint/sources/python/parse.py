@@ -1,0 +1,66 @@
+"""Python bytes to text, and text to the lowered form."""
+
+import ast
+import codecs
+import re
+import warnings
+from importlib.util import decode_source
+
+from trainlint.errors import Unreadable
+from trainlint.sources.python import ir, screening
+
+
+class Binary(Unreadable):
+    """Named like source, but no text."""
+
+
+def python_text(data: bytes) -> str:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise Unreadable("it is saved as UTF-16, which Python cannot run; save it as UTF-8")
+    if b"\0" in data:
+        raise Binary("it is a binary file")
+    try:
+        return decode_source(data)
+    except (SyntaxError, UnicodeError, LookupError) as error:
+        line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise Unreadable(f"it is not UTF-8 and declares no encoding that fits ({error})", line) from None
+
+
+def lower(text: str) -> ir.Module:
+    # Imported here because a warm run must not pay for LibCST.
+    import libcst
+
+    from trainlint.sources.python.statements import Lowerer
+
+    screening.refuse_deep_nesting(text)
+    reserved = screening.async_names(text)
+    for offset in reserved:  # a legal name of the same length lets the rest of the file be checked
+        text = f"{text[:offset]}ASYNC{text[offset + 5 :]}"
+    text += "\n"
+    try:
+        tree = libcst.parse_module(text)
+    except Exception as error:  # LibCST's failures have no common base
+        raise _syntax_error(text, error) from None
+    return Lowerer(text).module(tree, reserved)
+
+
+def _syntax_error(text: str, failure: Exception) -> Unreadable:
+    """LibCST only lists the tokens that it expected, so Python is asked to word the cause."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            ast.parse(text)
+    except SyntaxError as error:
+        lines = text[:-1].split("\n")
+        line = min(error.lineno or 1, len(lines))
+        if old := re.search(r"call to '(print|exec)'", error.msg) or re.match(r"\s*(print)\s+[\"']", lines[line - 1]):
+            cause = f"Python 2 {old[1]} statement"
+        elif re.match(r"\s*[%!]", lines[line - 1]):
+            cause = "IPython magic or shell escape in a Python file"
+        elif lines[line - 1].startswith(("<<<<<<<", "=======", ">>>>>>>")):
+            cause = "unresolved merge conflict"
+        else:
+            cause = f"syntax error: {error.msg}"
+        return Unreadable(cause, line, max(error.offset or 1, 1))
+    first_line = str(getattr(failure, "message", failure)).partition("\n")[0]
+    return Unreadable(f"the parser rejects it: {first_line[:120]}", getattr(failure, "raw_line", 1))

@@ -1,0 +1,70 @@
+"""What has to be known of Python text without parsing it: its comments, and whether parsing is safe."""
+
+import re
+from collections.abc import Iterator
+
+from trainlint.errors import Unreadable
+
+# LibCST's parser overflows the C stack at some thousands of either, which no `except` can catch.
+MAX_BRACKETS = 200
+MAX_TERMS = 1000
+
+_QUOTED = (
+    r"#[^\n]*"
+    r'|"""[^"\\]*(?:(?:\\.|"(?!""))[^"\\]*)*"""'
+    r"|'''[^'\\]*(?:(?:\\.|'(?!''))[^'\\]*)*'''"
+    r'|"[^"\\\n]*(?:\\.[^"\\\n]*)*"'
+    r"|'[^'\\\n]*(?:\\.[^'\\\n]*)*'"
+)
+_STRING_OR_COMMENT = re.compile(_QUOTED, re.DOTALL)
+_STRUCTURE = re.compile(rf"{_QUOTED}|\\\n|[-+*/%@&|^~.<>()\[\]{{}},;\n]|\b(?:and|or|not|if|lambda|await)\b", re.DOTALL)
+_ASYNC_NAME = re.compile(rf"{_QUOTED}|(\basync\b(?![\s\\]+(?:def|for|with)\b))", re.DOTALL)
+_BRANCH = re.compile(r"^([ \t]*)(if|elif)\b", re.MULTILINE)
+
+
+def comments(text: str) -> Iterator[re.Match[str]]:
+    return (match for match in _STRING_OR_COMMENT.finditer(text) if match[0].startswith("#"))
+
+
+def async_names(text: str) -> list[int]:
+    """Offsets at which `async` is a name, as it could be before Python 3.7."""
+    return [match.start() for match in _ASYNC_NAME.finditer(text) if match[1]] if "async" in text else []
+
+
+def refuse_deep_nesting(text: str) -> None:
+    _refuse_deep_expressions(text)
+    chains: dict[str, int] = {}
+    for indent, keyword in _BRANCH.findall(text) if text.count("elif") > MAX_TERMS else ():
+        chains[indent] = chains.get(indent, 0) + 1 if keyword == "elif" else 0
+        if chains[indent] > MAX_TERMS:
+            raise Unreadable(f"an `if` has more branches than the limit of {MAX_TERMS}")
+
+
+def _refuse_deep_expressions(text: str) -> None:
+    opened: list[int] = []
+    terms = 0
+    for token in _STRUCTURE.findall(text):
+        first = token[0]
+        if first == "\n":
+            if not opened:
+                terms = 0
+        elif first in ",;":
+            terms = opened[-1] if opened else 0
+        elif first in ")]}":
+            terms = opened.pop() if opened else 0
+        elif first not in "#\\":
+            terms += 1
+            if first in "([{":
+                opened.append(terms)
+                if len(opened) > MAX_BRACKETS:
+                    raise Unreadable(f"brackets are nested deeper than the limit of {MAX_BRACKETS}")
+            elif len(token) > MAX_TERMS and first in "\"'":
+                _refuse_deep_fields(token)
+            if terms > MAX_TERMS:
+                raise Unreadable(f"an expression has more terms than the limit of {MAX_TERMS}")
+
+
+def _refuse_deep_fields(string: str) -> None:
+    """The fields of an f-string are parsed too."""
+    for field in re.findall(r"\{([^{}\"']+)\}", string):
+        _refuse_deep_expressions(field)

@@ -1,0 +1,141 @@
+"""The one door to the file system during analysis. It notes all that is consulted, for the cache."""
+
+import hashlib
+import os
+import stat
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from trainlint.errors import Unreadable
+from trainlint.sources.document import Document, decode
+from trainlint.sources.kinds import kind_of_name
+
+MAX_BYTES = 4 * 2**20
+T = TypeVar("T")
+Dependency = tuple[str, str]  # "file" or "folder", and a path
+
+
+class Listing(NamedTuple):
+    """A folder's subfolders, and its files of the kinds that trainlint reads."""
+
+    folders: frozenset[str]
+    files: frozenset[str]
+
+
+def digest(data: bytes) -> str:
+    return hashlib.blake2b(data, digest_size=16).hexdigest()
+
+
+class Workspace:
+    def __init__(self, buffers: Mapping[Path, bytes]) -> None:
+        self._buffers = buffers
+        self._consulted: set[Dependency] = set()
+        self._listings: dict[Path, Listing] = {}
+        self._fingerprints: dict[Dependency, str] = {}
+        self._memos: dict[object, tuple[Any, set[Dependency]]] = {}
+
+    def read(self, path: Path) -> bytes:
+        dependency = ("file", str(path))
+        self._consulted.add(dependency)
+        data = self._bytes(path)
+        self._fingerprints.setdefault(dependency, digest(data))
+        return data
+
+    def _bytes(self, path: Path) -> bytes:
+        data = self._buffers.get(path)
+        if data is None:
+            try:
+                # Opening a named pipe would block for ever.
+                if not stat.S_ISREG(path.stat().st_mode):
+                    raise Unreadable("it is not a regular file")
+                with path.open("rb") as file:
+                    data = file.read(MAX_BYTES + 1)
+            except (OSError, ValueError) as error:
+                raise Unreadable(str(getattr(error, "strerror", error)).lower()) from None
+        if len(data) > MAX_BYTES:
+            raise Unreadable(f"it is larger than the limit of {MAX_BYTES // 2**20} MiB")
+        return data
+
+    def document(self, path: Path) -> Document:
+        return self.memo(("document", path), lambda: Document(path, decode(self.read(path))))
+
+    def listing(self, folder: Path) -> Listing:
+        self._consulted.add(("folder", str(folder)))
+        if folder not in self._listings:
+            self._listings[folder] = _list(folder)
+        return self._listings[folder]
+
+    def root(self, folder: Path) -> Path:
+        """The nearest folder with `.git`, else the outermost with `pyproject.toml`, else the working directory."""
+
+        def find() -> Path:
+            outermost = None
+            for candidate in (folder, *folder.parents):
+                if os.path.lexists(candidate / ".git"):
+                    return candidate
+                if os.path.isfile(candidate / "pyproject.toml"):
+                    outermost = candidate
+            return outermost or (Path.cwd() if folder.is_relative_to(Path.cwd()) else folder)
+
+        return self.memo(("root", folder), find)
+
+    def upwards(self, folder: Path) -> list[Path]:
+        """The folder and its parents, up to the project root."""
+        chain = [folder, *folder.parents]
+        return chain[: chain.index(self.root(folder)) + 1]
+
+    def fingerprint(self, dependency: Dependency) -> str:
+        if dependency not in self._fingerprints:
+            kind, path = dependency
+            if kind == "folder":
+                value = digest(ascii([sorted(names) for names in self.listing(Path(path))]).encode())
+            else:
+                try:
+                    value = digest(self._bytes(Path(path)))
+                except Unreadable as error:
+                    value = error.cause
+            self._fingerprints[dependency] = value
+        return self._fingerprints[dependency]
+
+    @contextmanager
+    def recording(self) -> Iterator[set[Dependency]]:
+        outer = self._consulted
+        inner = self._consulted = set()
+        try:
+            yield inner
+        finally:
+            outer |= inner
+            self._consulted = outer
+
+    def memo(self, key: object, compute: Callable[[], T]) -> T:
+        """Compute once. Later calls replay the dependencies, and an `Unreadable` too."""
+        result: T | Unreadable
+        if key not in self._memos:
+            with self.recording() as consulted:
+                try:
+                    result = compute()
+                except Unreadable as error:
+                    result = error
+            self._memos[key] = (result, consulted)
+        result, consulted = self._memos[key]
+        self._consulted |= consulted
+        if isinstance(result, Unreadable):
+            raise result.with_traceback(None)
+        return result
+
+
+def _list(folder: Path) -> Listing:
+    folders, files, parent = set(), set(), folder.name
+    try:
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                if kind_of_name(entry.name, parent) and not os.path.isdir(entry):
+                    files.add(entry.name)
+                elif entry.is_symlink() or entry.is_dir():
+                    folders.add(entry.name)
+    except (OSError, ValueError):
+        pass  # Discovery reports a folder that cannot be listed; to an import it is empty.
+    # Tools create these as they run, which must not invalidate the cache.
+    return Listing(frozenset(name for name in folders if not name.startswith((".", "__pycache__"))), frozenset(files))
