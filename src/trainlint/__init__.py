@@ -1,0 +1,8 @@
+"""A linter for deep-learning training projects. `check` and the types below are the whole public interface."""
+
+from trainlint.api import check
+from trainlint.errors import UsageError
+from trainlint.findings import Finding, Location, Related, Report, Skipped, Summary
+from trainlint.version import VERSION as __version__
+
+__all__ = ["Finding", "Location", "Related", "Report", "Skipped", "Summary", "UsageError", "__version__", "check"]

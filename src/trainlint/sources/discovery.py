@@ -1,7 +1,7 @@
 """Walks the given paths and decides which files are checked."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -47,9 +47,9 @@ class Found(NamedTuple):
 
 
 class Finder:
-    def __init__(self, workspace: Workspace, excludes: Sequence[Patterns], force_exclude: bool) -> None:
+    def __init__(self, workspace: Workspace, excluded: Callable[[Path, bool], bool], force_exclude: bool) -> None:
         self._workspace = workspace
-        self._excludes = excludes
+        self._excluded = excluded
         self._force = force_exclude
 
     def find(self, paths: Sequence[Path]) -> list[Found]:
@@ -68,9 +68,6 @@ class Finder:
                 # A hook passes whatever changed, which is no request for that very file.
                 found[path] = Found(path, named=not self._force)
         return [found[path] for path in sorted(found)]
-
-    def _excluded(self, path: Path, is_folder: bool) -> bool:
-        return any(patterns.verdict(path, is_folder) for patterns in self._excludes)
 
     def _ignores(self, folder: Path) -> Iterator[Patterns]:
         for name in (".git/info/exclude", ".gitignore"):

@@ -2,17 +2,19 @@
 
 import hashlib
 import os
+import re
 import stat
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 from trainlint.errors import Unreadable
 from trainlint.sources.document import Document, decode
 from trainlint.sources.kinds import kind_of_name
 
 MAX_BYTES = 4 * 2**20
+_COOKIE = re.compile(r"\A((?:.*\n)?[ \t]*#.*?)coding(?=[:=])")
 T = TypeVar("T")
 Dependency = tuple[str, str]  # "file" or "folder", and a path
 
@@ -29,7 +31,7 @@ def digest(data: bytes) -> str:
 
 
 class Workspace:
-    def __init__(self, buffers: Mapping[Path, bytes]) -> None:
+    def __init__(self, buffers: Mapping[Path, str | bytes]) -> None:
         self._buffers = buffers
         self._consulted: set[Dependency] = set()
         self._listings: dict[Path, Listing] = {}
@@ -45,7 +47,10 @@ class Workspace:
 
     def _bytes(self, path: Path) -> bytes:
         data = self._buffers.get(path)
-        if data is None:
+        if isinstance(data, str):
+            # Text is decoded already, so a line that declares its encoding must no longer count.
+            data = _COOKIE.sub(r"\1codinq", data.removeprefix("\ufeff"), count=1).encode("utf-8", "replace")
+        elif data is None:
             try:
                 # Opening a named pipe would block for ever.
                 if not stat.S_ISREG(path.stat().st_mode):
@@ -123,7 +128,7 @@ class Workspace:
         self._consulted |= consulted
         if isinstance(result, Unreadable):
             raise result.with_traceback(None)
-        return result
+        return cast(T, result)
 
 
 def _list(folder: Path) -> Listing:

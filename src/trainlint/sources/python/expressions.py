@@ -44,8 +44,7 @@ class ExpressionLowerer(Cursor):
         self._methods: dict[type, Callable[[Any], Any]] = {}
 
     def method(self, node: cst.CSTNode) -> Callable[[Any], Any]:
-        found = self._methods[type(node)] = getattr(self, f"_{type(node).__name__}")
-        return found
+        return self._methods.setdefault(type(node), getattr(self, f"_{type(node).__name__}"))
 
     def expr(self, node: cst.BaseExpression) -> ir.Expr:
         lower: Callable[[Any], ir.Expr] = self._methods.get(type(node)) or self.method(node)
@@ -157,7 +156,9 @@ class ExpressionLowerer(Cursor):
         if isinstance(node, cst.Index):
             return self.expr(node.value)
         start = self.at
-        bounds = [self.optional(bound) or ir.Literal(start, start, None) for bound in (node.lower, node.upper, node.step)]
+        bounds = [
+            self.optional(bound) or ir.Literal(start, start, None) for bound in (node.lower, node.upper, node.step)
+        ]
         return ir.Operation(start, self.at, "slice", bounds)
 
     def _Call(self, node: cst.Call) -> ir.Expr:

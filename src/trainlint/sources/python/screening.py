@@ -26,6 +26,10 @@ def comments(text: str) -> Iterator[re.Match[str]]:
     return (match for match in _STRING_OR_COMMENT.finditer(text) if match[0].startswith("#"))
 
 
+def strings(text: str) -> Iterator[re.Match[str]]:
+    return (match for match in _STRING_OR_COMMENT.finditer(text) if not match[0].startswith("#"))
+
+
 def async_names(text: str) -> list[int]:
     """Offsets at which `async` is a name, as it could be before Python 3.7."""
     return [match.start() for match in _ASYNC_NAME.finditer(text) if match[1]] if "async" in text else []

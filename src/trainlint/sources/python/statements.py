@@ -138,8 +138,8 @@ class Lowerer(ExpressionLowerer):
 
     def _imported(self, node: cst.ImportAlias, level: int, module: str | None) -> ir.Import:
         name, alias = self.expr(node.name), self._alias(node.asname)
-        parts = (ir.spelling(name), None) if module is None else (module, ir.spelling(name))
-        lowered = ir.Import(name.start, name.end, level, *parts, ir.spelling(alias) if alias else None)
+        source, member = (ir.spelling(name), None) if module is None else (module, ir.spelling(name))
+        lowered = ir.Import(name.start, name.end, level, source, member, ir.spelling(alias) if alias else None)
         self.scope.assigned.append(lowered.bound)
         return lowered
 
@@ -204,7 +204,9 @@ class Lowerer(ExpressionLowerer):
                 self.bind(name)
             header, block = self._suite(start, handler.body)
             handlers.append(ir.Handler(*header, caught, block))
-        return [ir.Try(*span, body, handlers, self._clause("else", node.orelse), self._clause("finally", node.finalbody))]
+        return [
+            ir.Try(*span, body, handlers, self._clause("else", node.orelse), self._clause("finally", node.finalbody))
+        ]
 
     _TryStar = _Try
 

@@ -1,0 +1,119 @@
+"""Where a file uses an API that changed, and whether the code has allowed for that."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from trainlint.analysis.api_changes import Change, changes
+from trainlint.analysis.events import Call, Event, Index, Use
+from trainlint.analysis.trace import Trace, per_trace
+from trainlint.analysis.values import Const, Obj, Ref, Seq, Value, ancestors, leaves, names
+from trainlint.analysis.vocabulary import sounds_like
+from trainlint.sources.config.tree import Node
+from trainlint.sources.document import Site
+
+_FAILURES = {"Exception", "BaseException", "ImportError", "ModuleNotFoundError", "AttributeError", "TypeError"}
+
+
+class ApiUse(NamedTuple):
+    change: Change
+    site: Site
+    title: str
+    event: Event | None = None
+    how: str = ""  # as in `Use`
+    follows_import: bool = False  # an import of the same symbol comes first, and is what fails
+
+
+@per_trace
+def api_uses(trace: Trace) -> list[ApiUse]:
+    """The uses in the linted file that no test of versions or attributes guards."""
+    document = trace.program.source.document
+    found = [*_symbols(trace), *_calls(trace), *_idioms(trace)]
+    return [use for use in found if use.site.document is document and not (use.event and is_gated(use.event))]
+
+
+def _symbols(trace: Trace) -> Iterator[ApiUse]:
+    program = trace.program
+    for use in trace.of(Use):
+        if change := changes().of_symbol(use.symbol.name):
+            follows = use.how != "import" and use.symbol.name in program.imported_symbols
+            yield ApiUse(change, use.site, f"`{use.symbol.name}`", use, use.how, follows)
+
+
+def _calls(trace: Trace) -> Iterator[ApiUse]:
+    for call in trace.of(Call):
+        for change in changes().of_call(call.name, call.method) if call.node and not call.function else ():
+            written = (each for each in call.node.args if each.keyword == change.keyword) if call.node else ()
+            if not change.keyword:
+                yield ApiUse(change, call.site, change.title, call)
+            elif change.keyword in call.keywords:
+                site = next((call.site._replace(start=each.start, end=each.end) for each in written), call.site)
+                yield ApiUse(change, site, change.title, call)
+
+
+def _idioms(trace: Trace) -> Iterator[ApiUse]:
+    idioms, (document, module) = changes().idioms, trace.program.source
+    if trace is trace.program.traces[0]:
+        for offset in module.reserved:
+            yield ApiUse(idioms["async-keyword"], Site(document, offset, offset + 5), "`async` as a name")
+    for index in trace.of(Index):
+        if index.value.name == "data" and is_scalar(trace, index.value.operands[0]):
+            yield ApiUse(idioms["scalar-index"], index.site, f"`{index.site.text}` on a scalar", index)
+
+
+def is_scalar(trace: Trace, tensor: Value) -> bool:
+    """Whether a tensor has no dimensions: it is backpropagated, fully reduced, or a loss."""
+    if any(call.receiver is tensor and not call.args for call in trace.methods("backward")):
+        return True
+    for leaf in leaves(tensor):
+        call = leaf.call if isinstance(leaf, Obj) else None
+        if call and ("reduce" in call.keywords or "reduction" in call.keywords or "adds-dimension" in call.kinds):
+            return False
+        if call and "reduces" in call.kinds:
+            return len(call.inputs()) == bool(call.name)
+    return sounds_like("loss", " ".join(map(names, [tensor, *leaves(tensor)])))
+
+
+def _is_version(value: Value) -> bool:
+    if isinstance(value, Ref):
+        return value.name.endswith(("__version__", ".version", "version_info", "TYPE_CHECKING"))
+    if not isinstance(value, Obj):
+        return False
+    probes = value.op == "hasattr" or value.name in ("builtins.getattr", "builtins.dir")
+    if probes:
+        return any(isinstance(each, Ref) for each in value.operands)
+    return "version" in value.kinds or (value.op in ("attr", "global", "call") and sounds_like("version", value.name))
+
+
+def is_gated(event: Event) -> bool:
+    """Whether it is behind a test of a version or an attribute, or is the fallback of a failed attempt."""
+    facts = event.context.facts
+    fallback = any(atom.op == "exception" and outcome and _catches(atom.operands) for atom, outcome in facts.items())
+    return fallback or any(map(_is_version, ancestors(*facts)))
+
+
+def is_caught(event: Event | None) -> bool:
+    """Whether a `try` or a `suppress` around it catches the failure of a missing API."""
+    blocks = (each for each in (event.context.blocks if event else ()) if isinstance(each, Obj))
+    return any(
+        (each.op == "catch" or each.name == "contextlib.suppress") and _catches(each.operands) for each in blocks
+    )
+
+
+def _catches(caught: tuple[Value, ...]) -> bool:
+    kinds = [kind for each in caught for kind in (each.items if isinstance(each, Seq) else [each])]
+    return any(isinstance(each, Const) or (isinstance(each, Ref) and each.name[9:] in _FAILURES) for each in kinds)
+
+
+def configured_uses(tree: Node) -> Iterator[ApiUse]:
+    """Hydra's `_target_` and Lightning's `class_path` name a class, and their sibling keys are its arguments."""
+    for node in tree.walk():
+        target = node.get("_target_") or node.get("class_path")
+        if not target or not isinstance(name := target.scalar, str):
+            continue
+        parts = name.split(".")
+        prefixes = (changes().of_symbol(".".join(parts[:length])) for length in range(len(parts), 1, -1))
+        if change := next(filter(None, prefixes), None):
+            yield ApiUse(change, target.site, f"`{name}`")
+        for change in changes().of_call(name, ""):
+            entries = (node.get("init_args") or node).entries
+            yield from (ApiUse(change, entry.site, change.title) for entry in entries if entry.key == change.keyword)

@@ -1,0 +1,225 @@
+"""Reading and writing variables, attributes and items."""
+
+import builtins
+import posixpath
+
+from trainlint.analysis import logic
+from trainlint.analysis.events import Call, Store
+from trainlint.analysis.interpreter import calls, imports
+from trainlint.analysis.interpreter.machine import Machine
+from trainlint.analysis.values import (
+    Bound,
+    Cells,
+    Choice,
+    Class,
+    Const,
+    Dict,
+    Frame,
+    Func,
+    Module,
+    Obj,
+    Ref,
+    Seq,
+    Value,
+    guess,
+    integer,
+    string,
+)  # fmt: skip
+from trainlint.sources.document import Site
+from trainlint.sources.python import ir
+
+_BUILTINS = frozenset(dir(builtins)) | {"exit", "quit", "xrange"}
+
+
+def variable(m: Machine, name: str) -> Value:
+    frame: Frame | None = m.frame
+    while frame and frame.parent:
+        if name in frame.cells:
+            return m.narrow(frame.cells[name])
+        if frame.function and name in frame.function.node.assigned:
+            return Obj("unknown", name)
+        frame = frame.parent
+    module = m.frame.module
+    if value := imports.global_variable(m, module, name):
+        return m.narrow(value)
+    return Ref(f"builtins.{name}") if name in _BUILTINS else m.terms.make("global", Const(name), module)
+
+
+def variable_cells(m: Machine, name: str) -> Cells:
+    """Where an assignment lands, which `global` and `nonlocal` put outside the function."""
+    frame = m.frame
+    while frame.parent and frame.function and name not in frame.cells and name not in frame.function.node.assigned:
+        frame = frame.parent
+    return frame.cells
+
+
+def kept(m: Machine, name: str, value: Value) -> Value:
+    """A value as it is stored where other code may change it. A constant there decides no branch."""
+    if name in m.frame.code.incremented and (start := guess(value)) and isinstance(start.value, int):
+        counter = Obj("carried", name, (value,))
+        counter.guess = start
+        return counter
+    return value.soft(name) if isinstance(value, Const) else value
+
+
+def assign(m: Machine, target: ir.Expr, value: Value, statement: ir.Node) -> None:
+    if not value.label and (name := ir.last_name(target)):
+        value = value.copy() if isinstance(value, Const) else value
+        value.label = name
+    match target:
+        case ir.Name(id=name):
+            cells = variable_cells(m, name)
+            shared = cells is not m.frame.cells or m.frame.parent is None or m.frame.owner
+            m.write(cells, name, kept(m, name, value) if shared else value)
+        case ir.Attribute():
+            set_attribute(m, m.eval(target.value), target.attr, value, m.site(statement))
+        case ir.Subscript():
+            set_item(m, m.eval(target.value), m.eval(target.index), value, m.site(statement))
+        case ir.Collection(items=items):
+            star = next((at for at, each in enumerate(items) if isinstance(each, ir.Starred)), len(items))
+            for at, each in enumerate(items):
+                part = (
+                    item(m, value, Const(at if at < star else at - len(items)))
+                    if at != star
+                    else Obj("item", "", (value,))
+                )
+                assign(m, each.value if isinstance(each, ir.Starred) else each, part, statement)
+
+
+def set_attribute(m: Machine, target: Value, name: str, value: Value, site: Site) -> Value:
+    if isinstance(target, Choice):
+        return m.each(target, lambda each: set_attribute(m, each, name, value, site))
+    m.emit(Store(target, Const(name), value, True), site)
+    if isinstance(target, Obj):
+        if target.op != "instance":
+            attribute(m, target, name, site)  # so that a branch joins it with what was there before
+        m.write(target.attributes(), name, kept(m, name, value))
+    elif isinstance(target, Class | Module | Dict):
+        m.write(target.cells, name, kept(m, name, value))
+    return value
+
+
+def attribute(m: Machine, value: Value, name: str, site: Site) -> Value:
+    found: Value | None = None
+    if isinstance(value, Obj):
+        return _attribute_of_object(m, value, name, site)
+    if isinstance(value, Ref | Module):
+        found = imports.member(m, value, name)
+    elif isinstance(value, Choice):
+        return m.each(value, lambda each: attribute(m, each, name, site))
+    elif isinstance(value, Class):
+        found = value.find(name)
+        if isinstance(found, Func) and "classmethod" in found.marks:
+            return Bound(found, [value])
+        if found is None and value.foreign and isinstance(base := value.foreign[0], Ref):
+            return Ref(f"{base.name}.{name}")
+    elif isinstance(value, Dict) and not hasattr(dict, name):
+        found = value.cells.get(name)  # configs allow both spellings
+    elif name == "parent" and (path := string(value)):
+        return Const(posixpath.dirname(path), value.site)
+    return m.narrow(found) if found else Obj("attr", name, (value,))
+
+
+def _attribute_of_object(m: Machine, value: Obj, name: str, site: Site) -> Value:
+    if value.op == "super":
+        receiver, owner = value.operands
+        assert isinstance(owner, Class)
+        cls = receiver.cls if isinstance(receiver, Obj) else receiver if isinstance(receiver, Class) else None
+        inherited = (cls or owner).find(name, after=owner)
+        return Bound(inherited, [receiver]) if isinstance(inherited, Func) else Obj("attr", name, (receiver,))
+    cells = value.attributes()
+    found = cells.get(name) or (value.cls.find(name) if value.cls else None)
+    if isinstance(found, Func) and value.cls and name not in cells and "staticmethod" not in found.marks:
+        method = Bound(found, [value.cls if "classmethod" in found.marks else value])
+        return calls.call(m, Call(method, [], {}, [], None), site) if found.marks & _PROPERTIES else method
+    if found:
+        return m.narrow(found)
+    if name == "module":  # a wrapper such as DDP is treated as the model that it wraps
+        return value
+    found = cells[name] = kept(m, name, Obj("attr", name, (value,)))
+    return found
+
+
+_PROPERTIES = {"property", "cached_property"}
+
+
+def set_item(m: Machine, target: Value, key: Value, value: Value, site: Site) -> Value:
+    if isinstance(target, Choice):
+        return m.each(target, lambda each: set_item(m, each, key, value, site))
+    m.emit(Store(target, key, value, False), site)
+    if isinstance(target, Dict):
+        put(m, target, key, value)
+    elif isinstance(target, Seq):
+        forget_order(target, value)
+    elif isinstance(target, Obj) and (name := string(key)):
+        item(m, target, key)
+        m.write(target.attributes(), name, kept(m, name, value))
+    return value
+
+
+def put(m: Machine, mapping: Dict, key: Value, value: Value) -> None:
+    if isinstance(key, Const):
+        m.write(mapping.cells, key.value, kept(m, str(key.value), value))
+    else:
+        mapping.rest.append((key, value))
+
+
+def forget_order(sequence: Seq, *added: Value) -> None:
+    sequence.items, sequence.rest = [], [*sequence.items, *sequence.rest, *added]
+
+
+def item(m: Machine, value: Value, key: Value) -> Value:
+    if isinstance(value, Choice):
+        return logic.join(value.condition, item(m, value.yes, key), item(m, value.no, key))
+    if isinstance(value, Seq):
+        return _item_of_sequence(value, key)
+    if isinstance(value, Dict):
+        if isinstance(key, Const) and key.value in value.cells:
+            return m.narrow(value.cells[key.value])
+        options = [] if isinstance(key, Const) else list(value.cells.values())
+        if options and not value.rest and not any(isinstance(each, Const) for each in options):
+            return any_of(options)
+    elif isinstance(value, Obj) and (name := string(key)):
+        if name not in value.attributes():
+            value.attributes()[name] = Obj("item", name, (value, key))
+        return m.narrow(value.attributes()[name])
+    elif isinstance(value, Obj) and (value.op, value.name) == ("attr", "parents"):
+        path, levels = string(value.operands[0]), integer(key)
+        if path and levels is not None:
+            return Const(posixpath.normpath(path + "/.." * min(levels + 1, 50)))
+    term = m.terms.make("item", value, key)
+    term.name = string(key) or ""
+    return term
+
+
+def _item_of_sequence(value: Seq, key: Value) -> Value:
+    at, count = integer(key), len(value.items)
+    if at is not None and (0 <= at < count or (-count <= at < 0 and not value.rest)):
+        return value.items[at]
+    if isinstance(key, Obj) and key.op == "slice":
+        start, stop, step = map(integer, key.operands)
+        if not value.rest and all(isinstance(each, Const) for each in key.operands) and step != 0:
+            return Seq(value.kind, value.items[start:stop:step], None)
+        return Seq(value.kind, [], None, [element(value)])
+    return element(value)
+
+
+def any_of(options: list[Value]) -> Value:
+    """One of some values, chosen by something unknown. A few stay apart, so that their methods can be followed."""
+    options = list(dict.fromkeys(options))
+    if not options or len(options) > logic.MAX_CHOICES // 2:
+        return logic.one_of(options)
+    result = options[-1]
+    for option in options[-2::-1]:
+        result = logic.join(Obj("element"), option, result)
+    return result
+
+
+def element(value: Value) -> Value:
+    """Some item of what is iterated over."""
+    if isinstance(value, Choice):
+        return logic.join(value.condition, element(value.yes), element(value.no))
+    parts = [*value.items, *value.rest] if isinstance(value, Seq) else []
+    if parts and not any(isinstance(part, Const) for part in parts):
+        return any_of(parts)
+    return Obj("element", "", (value,))

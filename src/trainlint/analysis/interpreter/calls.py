@@ -1,0 +1,249 @@
+"""Calls: binding arguments, following them into the project's code, and when to stop following."""
+
+from trainlint.analysis import logic
+from trainlint.analysis.events import Call, Context
+from trainlint.analysis.interpreter.machine import Machine
+from trainlint.analysis.values import (
+    NONE,
+    Bound,
+    Cells,
+    Choice,
+    Class,
+    Const,
+    Dict,
+    Frame,
+    Func,
+    Obj,
+    Ref,
+    Seq,
+    Value,
+    leaves,
+)  # fmt: skip
+from trainlint.sources.document import Site
+from trainlint.sources.python import ir
+
+MAX_DEPTH = 14
+# Steps that one function may cost per linted file. It may cost more where it works on the objects of training.
+ALLOWANCE = 1_500
+TRAINING_ALLOWANCE = 60_000
+_TRAINING = frozenset({"optimizer", "scheduler", "scaler", "loader", "tokenizer", "sampler"})
+
+
+def call(m: Machine, event: Call, site: Site) -> Value:
+    """Record and carry out a call that has not been emitted yet."""
+    callee = event.callee
+    if isinstance(callee, Choice):
+        return m.each(callee, lambda each: call(m, _redirect(m, event, each), site))
+    if isinstance(callee, Const):
+        return Obj()
+    m.emit(event, site)
+    event.result = _dispatch(m, event)
+    event.end = len(m.events)
+    return event.result
+
+
+def invoke(m: Machine, callee: Value, args: list[Value], cause: Call, more: list[Value] | None = None) -> Value:
+    """A call that a library makes on the program's behalf."""
+    return call(m, Call(callee, args, {}, more or [], None), cause.site)
+
+
+def _redirect(m: Machine, event: Call, callee: Value) -> Call:
+    keywords = {name: m.narrow(value) for name, value in event.keywords.items()}
+    twin = Call(callee, [m.narrow(value) for value in event.args], keywords, event.more, event.node)
+    twin.discarded = event.discarded
+    return twin
+
+
+def _dispatch(m: Machine, event: Call) -> Value:
+    callee = event.callee
+    while isinstance(callee, Bound):
+        if isinstance(callee.function, Func) and callee.function.owner and len(callee.args) == 1:
+            event.receiver, event.method = callee.args[0], callee.function.node.name
+            event.kinds = m.vocabulary.kinds("", event.method)
+            return _follow(m, event, callee.function, callee.args)
+        event.args, event.keywords = [*callee.args, *event.args], callee.keywords | event.keywords
+        callee = event.callee = callee.function
+    if isinstance(callee, Func):
+        return _follow(m, event, callee, [])
+    if isinstance(callee, Class):
+        return _construct(m, event, callee)
+    if isinstance(callee, Ref):
+        event.name = callee.name
+    elif isinstance(callee, Obj) and callee.op == "attr":
+        event.receiver, event.method = callee.operands[0], callee.name
+        if callee.name == "__init__" and isinstance(event.receiver, Obj) and event.receiver.cls:
+            return _construct_foreign(m, event, event.receiver)
+    elif isinstance(callee, Obj) and callee.cls:
+        method = callee.cls.find("__call__") or callee.cls.find("forward")
+        if isinstance(method, Func):
+            return _follow(m, event, method, [callee])
+    return _library(m, event)
+
+
+def _library(m: Machine, event: Call) -> Value:
+    if event.name or event.method:
+        event.kinds = m.vocabulary.kinds(event.name, event.method)
+        for key in (event.name or f".{event.method}", *sorted(event.kinds)):
+            if (modelled := m.models.get(key)) and (value := modelled(m, event)):
+                event.understood = True
+                return value
+    return result_of(event)
+
+
+def result_of(event: Call) -> Obj:
+    """An unknown result, which remembers the call."""
+    callee = [] if event.name else [event.receiver or event.callee]
+    result = Obj("call", event.name or event.method, (*callee, *event.inputs()))
+    result.call, result.site, result.kinds = event, event.site, event.kinds
+    return result
+
+
+def _construct(m: Machine, event: Call, cls: Class) -> Value:
+    instance = Obj("instance", cls.node.name, tuple(event.inputs()))
+    instance.cls, instance.call, instance.site, instance.kinds = cls, event, event.site, cls.kinds
+    m.instances.append(instance)
+    initialiser = cls.find("__init__")
+    if cls.is_record and "__init__" not in cls.cells:
+        _fill_record(m, event, instance, cls)
+    elif isinstance(initialiser, Func):
+        _follow(m, event, initialiser, [instance])
+    else:
+        _construct_foreign(m, event, instance)
+    return instance
+
+
+def _construct_foreign(m: Machine, event: Call, instance: Obj) -> Value:
+    """The constructor of a library base class runs, so the instance counts as made by it."""
+    bases = [base.name for base in (instance.cls.foreign if instance.cls else ()) if isinstance(base, Ref)]
+    event.name = max(bases, key=lambda name: len(m.vocabulary.kinds(name)), default="")
+    event.receiver, event.method = None, ""
+    if event.name:
+        event.kinds = m.vocabulary.kinds(event.name)
+        instance.attributes()["<base>"] = result_of(event)
+    if "keeps-keywords" in event.kinds:
+        for name, value in event.keywords.items():
+            instance.attributes()[name] = value.soft(name) if isinstance(value, Const) else value
+    return instance
+
+
+def _fill_record(m: Machine, event: Call, instance: Obj, cls: Class) -> None:
+    event.understood = True
+    fields = {name: default for each in reversed(cls.lineage) for name, default in each.fields.items()}
+    for position, (name, default) in enumerate(fields.items()):
+        value = event.argument(name, position) or (None if event.more else _field_default(m, event, default))
+        value = _supplied(value, event, name) if value else Obj("attr", name, (instance,))
+        instance.attributes()[name] = value.soft(name) if isinstance(value, Const) else value
+    if isinstance(hook := cls.find("__post_init__"), Func):
+        invoke(m, Bound(hook, [instance]), [], event)
+
+
+def _field_default(m: Machine, event: Call, default: Value | None) -> Value | None:
+    if not (isinstance(default, Obj) and default.call and "record-field" in default.kinds):
+        return default
+    factory = default.call.argument("default_factory") or default.call.argument("factory")
+    return invoke(m, factory, [], event) if factory else default.call.argument("default", 0)
+
+
+def _supplied(value: Value, event: Call, name: str) -> Value:
+    """Mark a literal or a length with the first call that hands it on, which is where a wrong size gets reported."""
+    if value.via is None and event.node:
+        if isinstance(value, Const):
+            value = value.copy()
+            value.via, value.label = event, f"{value.label} {name}".strip()
+        elif isinstance(value, Seq):
+            if value.kind == "tuple":
+                site, value = value.site, Seq("tuple", value.items, value.context, value.rest)
+                value.site = site
+            value.via = event
+        elif isinstance(value, Obj) and (value.op == "len" or value.name == "vocab_size"):
+            value.via = event
+    return value
+
+
+def _worth_following(m: Machine, event: Call, function: Func, leading: list[Value]) -> bool:
+    stack = m.context.stack
+    if "contextmanager" in function.marks or any(outer.function is function for outer in stack):
+        return False
+    if len(stack) >= MAX_DEPTH or m.steps > m.step_limit:
+        m.exhausted = True
+        return False
+    spent = m.spent[id(function.node)]
+    if spent < ALLOWANCE:
+        return True
+    inputs = [*leading, *event.inputs()]
+    held = (part for each in inputs if isinstance(each, Obj) and each.cls for part in each.attributes().values())
+    training = any(leaf.kinds & _TRAINING for value in (*inputs, *held) for leaf in leaves(value))
+    return spent < TRAINING_ALLOWANCE and (training or (m.in_main and function.frame.module is m.main))
+
+
+def _follow(m: Machine, event: Call, function: Func, leading: list[Value]) -> Value:
+    if not _worth_following(m, event, function, leading):
+        return result_of(event)
+    event.function, event.understood = function, True
+    caller, context, steps = m.frame, m.context, m.steps
+    m.frame = function.frame  # where the defaults are written
+    cells = _bind(m, event, function, leading)
+    m.context = Context(
+        context.facts, context.guards, context.loops, (*context.blocks, *function.decorators), (*context.stack, event)
+    )
+    result = run_function(m, function, cells)
+    m.frame, m.context = caller, context
+    m.spent[id(function.node)] += m.steps - steps
+    if result is None:  # it always raises, so a subclass does the work
+        event.understood = False
+    return result or result_of(event)
+
+
+def run_function(m: Machine, function: Func, cells: Cells) -> Value | None:
+    """Run a body with its parameters bound. None if it never returns."""
+    node, outer, depth = function.node, function.frame, len(m.context.guards)
+    m.entered.add(id(node))
+    frame = m.frame = Frame(outer.module, cells, outer.parent if outer.owner else outer, function)
+    frame.receiver = cells.get(node.parameters[0].name) if node.parameters else None
+    if m.run(node.body) is None:
+        frame.returns.append((m.context, NONE))
+    if node.generator:
+        return Seq("generator", [], None, frame.yields or [Obj()])
+    result = None
+    for context, value in reversed(frame.returns):
+        condition = m.terms.every(context.guards[depth:])
+        # An unguarded `return` that is not the last stands in a loop, which may end without it.
+        condition = Obj() if condition is True else condition
+        result = value if result is None else logic.join(condition, value, result)
+    return result
+
+
+def _bind(m: Machine, event: Call, function: Func, leading: list[Value]) -> Cells:
+    cells, args, keywords = Cells(), [*leading, *event.args], dict(event.keywords)
+    for parameter in function.node.parameters:
+        name = parameter.name
+        value: Value | None = None
+        if parameter.kind == "*":
+            value, args = Seq("tuple", args, None, [Obj("element", "", (each,)) for each in event.more]), []
+        elif parameter.kind == "**":
+            value = Dict()
+            value.cells.update((key, _supplied(each, event, key)) for key, each in keywords.items())
+            value.rest = [(Obj(), each) for each in event.more]
+        elif args and not parameter.kind:
+            value = args.pop(0)
+        elif name in keywords:
+            value = keywords.pop(name)
+        elif parameter.default and not event.more:
+            value = m.eval(parameter.default)
+        cells[name] = _supplied(value, event, name) if value else unknown_argument(m, parameter)
+    return cells
+
+
+def unknown_argument(m: Machine, parameter: ir.Parameter) -> Obj:
+    value = Obj("parameter", parameter.name)
+    pending = [parameter.annotation]
+    for node in pending:
+        match node:
+            case ir.Subscript(index=inner, value=outer) if ir.last_name(outer) in ("Optional", "Union"):
+                pending.append(inner)
+            case ir.Operation(op="|", operands=parts) | ir.Collection(items=parts):
+                pending += parts
+            case ir.Name() | ir.Attribute():
+                declared = m.eval(node)
+                value.kinds |= m.vocabulary.kinds(declared.name) if isinstance(declared, Ref) else declared.kinds
+    return value

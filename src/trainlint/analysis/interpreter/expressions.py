@@ -1,0 +1,192 @@
+"""Evaluates expressions."""
+
+from functools import partial
+
+from trainlint.analysis import logic
+from trainlint.analysis.events import Call, Index
+from trainlint.analysis.interpreter import access, calls, imports, operators
+from trainlint.analysis.interpreter.machine import Machine, handles
+from trainlint.analysis.values import NONE, Const, Dict, Func, Obj, Ref, Seq, Value
+from trainlint.sources.python import ir
+
+
+@handles(ir.Literal)
+def _literal(m: Machine, node: ir.Literal) -> Value:
+    return Const(node.value, m.site(node))
+
+
+@handles(ir.Name)
+def _name(m: Machine, node: ir.Name) -> Value:
+    value = access.variable(m, node.id)
+    # After `Loss = nn.NLLLoss2d`, that line is the one use.
+    if type(value) is Ref and not value.label:
+        imports.note_use(m, value, node, "imported name")
+    return value
+
+
+@handles(ir.Attribute)
+def _attribute(m: Machine, node: ir.Attribute) -> Value:
+    value = access.attribute(m, m.eval(node.value), node.attr, m.site(node))
+    if type(value) is Ref and not value.label:
+        imports.note_use(m, value, node, "attribute")
+    return value
+
+
+@handles(ir.Subscript)
+def _subscript(m: Machine, node: ir.Subscript) -> Value:
+    value, key = m.eval(node.value), m.eval(node.index)
+    if isinstance(value, Obj) and value.op == "attr" and isinstance(node.index, ir.Literal) and node.index.value == 0:
+        m.emit(Index(value), m.site(node))
+    return access.item(m, value, key)
+
+
+@handles(ir.Call)
+def evaluate_call(m: Machine, node: ir.Call, discarded: bool = False) -> Value:
+    event = Call(m.eval(node.func), [], {}, [], node)
+    event.discarded = discarded
+    for argument in node.args:
+        value = m.eval(argument.value)
+        if argument.keyword == "**" and isinstance(value, Dict):
+            event.keywords.update((str(key), m.narrow(each)) for key, each in value.cells.items())
+            event.more += [each for _, each in value.rest]
+        elif argument.keyword == "*" and isinstance(value, Seq) and not event.more:
+            event.args += value.items
+            event.more += value.rest
+        elif argument.keyword in ("*", "**") or (event.more and not argument.keyword):
+            event.more.append(value)
+        elif argument.keyword:
+            event.keywords[argument.keyword] = value
+        else:
+            event.args.append(value)
+    return calls.call(m, event, m.site(node))
+
+
+@handles(ir.Operation)
+def _operation(m: Machine, node: ir.Operation) -> Value:
+    operands = [m.eval(operand) for operand in node.operands]
+    if node.op == "opaque":
+        return Obj("unknown", "", tuple(operands))
+    return operators.apply(m, node.op, operands)
+
+
+def _side(m: Machine, side: ir.Expr | Value) -> Value:
+    if isinstance(side, Value):
+        return m.narrow(side)
+    m.seen.add(id(side))
+    return m.eval(side)
+
+
+def _choose(m: Machine, test: Value, yes: ir.Expr | Value, no: ir.Expr | Value) -> Value:
+    condition = m.decide(test)
+    if isinstance(condition, Obj):
+        return logic.join(condition, *m.fork(condition, partial(_side, m, yes), partial(_side, m, no)))
+    taken, skipped = (yes, no) if condition else (no, yes)
+    if not isinstance(skipped, Value):
+        m.skip(skipped)
+    return _side(m, taken)
+
+
+@handles(ir.Logical)
+def _logical(m: Machine, node: ir.Logical) -> Value:
+    left = m.eval(node.left)
+    return _choose(m, left, node.right, left) if node.is_and else _choose(m, left, left, node.right)
+
+
+@handles(ir.Conditional)
+def _conditional(m: Machine, node: ir.Conditional) -> Value:
+    return _choose(m, test(m, node.test), node.body, node.orelse)
+
+
+def test(m: Machine, node: ir.Expr) -> Value:
+    """Evaluate for truth alone. `a and b` then stays a formula, where as a value it would be merged."""
+    if isinstance(node, ir.Operation) and node.op == "not":
+        return operators.apply(m, "not", [test(m, node.operands[0])])
+    if not isinstance(node, ir.Logical):
+        return m.eval(node)
+    left = m.decide(test(m, node.left))
+    if left is (not node.is_and):
+        m.skip(node.right)
+        return logic.as_value(left)
+    m.seen.add(id(node.right))
+    context = m.context
+    if isinstance(left, Obj):
+        m.context = context.assuming(left, node.is_and)
+    right = m.decide(test(m, node.right))
+    m.context = context
+    return logic.as_value(m.terms.both(left, right) if node.is_and else m.terms.either(left, right))
+
+
+@handles(ir.Collection)
+def _collection(m: Machine, node: ir.Collection) -> Value:
+    result = Seq(node.kind, [], m.context)
+    result.site = m.site(node)
+    for each in node.items:
+        value = m.eval(each.value if isinstance(each, ir.Starred) else each)
+        if not isinstance(each, ir.Starred):
+            (result.rest or result.items).append(value)
+        elif isinstance(value, Seq) and not value.rest and len(value.items) < 64:
+            (result.rest or result.items).extend(value.items)
+        else:
+            result.rest.append(access.element(value))
+    return result
+
+
+@handles(ir.Starred)
+def _starred(m: Machine, node: ir.Starred) -> Value:
+    return access.element(m.eval(node.value))
+
+
+@handles(ir.DictDisplay)
+def _dict(m: Machine, node: ir.DictDisplay) -> Value:
+    result = Dict()
+    result.site = m.site(node)
+    for key, value in zip(node.keys, node.values, strict=True):
+        if key is None:
+            merge(m, result, m.eval(value))
+        else:
+            access.put(m, result, m.eval(key), m.eval(value))
+    return result
+
+
+def merge(m: Machine, target: Dict, source: Value) -> None:
+    if isinstance(source, Dict):
+        for key, value in list(source.cells.items()):
+            m.write(target.cells, key, value)
+        target.rest = list(dict.fromkeys([*target.rest, *source.rest]))
+        if not source.rest:
+            return
+    else:
+        target.rest.append((Obj(), source))
+    # Unknown entries may replace any that are there.
+    for key, value in list(target.cells.items()):
+        if not (isinstance(source, Dict) and key in source.cells):
+            m.write(target.cells, key, logic.join(Obj(), Obj("item", str(key), (source,)), value))
+
+
+@handles(ir.Lambda)
+def _lambda(m: Machine, node: ir.Lambda) -> Value:
+    return define(m, node.function)
+
+
+def define(m: Machine, node: ir.Function) -> Func:
+    function = Func(node, m.frame, [m.eval(decorator) for decorator in node.decorators])
+    function.site = m.site(node)
+    if m.in_main:
+        m.defined.setdefault(id(node), function)
+        for parameter in node.parameters:  # seen here, in case every caller overrides it
+            if parameter.default and not isinstance(parameter.default, ir.Literal):
+                m.skip(parameter.default)
+    return function
+
+
+@handles(ir.Walrus)
+def _walrus(m: Machine, node: ir.Walrus) -> Value:
+    value = m.eval(node.value)
+    access.assign(m, node.target, value, node)
+    return value
+
+
+@handles(ir.Yield)
+def _yield(m: Machine, node: ir.Yield) -> Value:
+    m.frame.yields.append(m.eval(node.value) if node.value else NONE)
+    return Obj()

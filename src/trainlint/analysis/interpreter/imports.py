@@ -1,0 +1,119 @@
+"""Imports. Another module's statements run only when a name that they touch is needed."""
+
+import sys
+from pathlib import Path
+
+from trainlint.analysis.api_changes import changes
+from trainlint.analysis.events import Use
+from trainlint.analysis.interpreter.machine import Machine, handles
+from trainlint.analysis.values import Const, Module, Obj, Ref, Value
+from trainlint.errors import Unreadable
+from trainlint.sources.python import ir
+from trainlint.sources.python.modules import package_folder
+
+
+@handles(ir.Import)
+def _import(m: Machine, node: ir.Import) -> None:
+    module = _resolve(m, node.module, node.level)
+    value = module
+    if node.name == "*":
+        m.frame.module.stars.append(module)
+    elif node.name:
+        value = member(m, module, node.name) or Obj("unknown", node.name)
+    if isinstance(value, Ref):
+        parts = value.name.split(".")
+        for length in range(1, len(parts) + 1):
+            m.imported_symbols.add(prefix := ".".join(parts[:length]))
+            note_use(m, Ref(prefix), node, "import")
+    if not node.name and not node.alias:
+        value = Ref(node.bound) if isinstance(module, Ref) else _resolve(m, node.bound, 0)
+    m.write(m.frame.cells, node.bound, value)
+
+
+def note_use(m: Machine, symbol: Ref, node: ir.Node, how: str) -> None:
+    if m.in_main and changes().of_symbol(symbol.name):
+        m.emit(Use(symbol, how), m.site(node))
+
+
+def _resolve(m: Machine, dotted: str, level: int) -> Value:
+    here = m.frame.module.path
+    if level:
+        if level > len(here.parents):
+            return Obj()
+        package = here.parents[level - 1]
+        path = m.modules.find([package], dotted) if dotted else _package(m, package)
+        return _load(m, path) if path else Obj()
+    top = dotted.partition(".")[0]
+    folders = list(dict.fromkeys([*m.search_path, *m.modules.search_path(here)]))
+    if top in m.vocabulary.libraries or top in sys.stdlib_module_names:
+        # Only a real module that a script could import shadows a library: `tools/torch/` and `pkg/logging.py` do not.
+        folders = [
+            folder
+            for folder in folders
+            if "__init__.py" not in m.modules.workspace.listing(folder).files
+            and (found := m.modules.child(folder, top))
+            and found.suffix == ".py"
+            and found != here
+        ]
+    path = m.modules.find(folders, dotted)
+    return _load(m, path) if path else Ref(dotted)
+
+
+def _package(m: Machine, folder: Path) -> Path:
+    return folder / "__init__.py" if "__init__.py" in m.modules.workspace.listing(folder).files else folder
+
+
+def _load(m: Machine, path: Path) -> Module:
+    if path not in m.loaded:
+        try:
+            source = m.modules.load(path) if path.suffix == ".py" else None
+        except Unreadable:  # reported when that file itself is checked
+            source = None
+        m.loaded[path] = Module(path, source)
+    return m.loaded[path]
+
+
+def member(m: Machine, module: Value, name: str) -> Value | None:
+    if isinstance(module, Ref):
+        return Ref(f"{module.name}.{name}")
+    if not isinstance(module, Module):
+        return None
+    found = global_variable(m, module, name)
+    folder = package_folder(module.path)
+    if found is None and folder and (path := m.modules.child(folder, name)):
+        return _load(m, path)
+    return found
+
+
+def global_variable(m: Machine, module: Module, name: str, seen: set[Module] | None = None) -> Value | None:
+    _run_statements(m, module, name)
+    if name in module.cells:
+        return module.cells[name]
+    if name == "__name__":
+        return Const("__main__" if module is m.main else module.path.stem)
+    if name == "__file__":
+        return Const(module.path.as_posix())
+    _run_statements(m, module, "*")
+    seen = seen or {module}
+    for star in reversed(module.stars):
+        if isinstance(star, Ref):
+            # The library cannot be read, so only the names in our tables can be traced to it.
+            full = f"{star.name}.{name}"
+            if changes().of_symbol(full) or changes().of_call(full, "") or m.vocabulary.kinds(full) - {"harmless"}:
+                return Ref(full)
+        elif isinstance(star, Module) and star not in seen and not name.startswith("_"):
+            seen.add(star)
+            if found := global_variable(m, star, name, seen):
+                return found
+    return None
+
+
+def _run_statements(m: Machine, module: Module, name: str) -> None:
+    if module is m.main or not module.source:
+        return
+    code = module.source.module
+    for index in code.touching.get(name, ()):
+        if index not in module.ran:
+            module.ran.add(index)
+            with m.importing(module):
+                m.run([code.body[index]])

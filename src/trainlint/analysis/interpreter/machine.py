@@ -1,0 +1,180 @@
+"""The interpreter's state, and the one way in which it branches."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from enum import Enum
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
+from trainlint.analysis import logic
+from trainlint.analysis.events import Call, Context, Event
+from trainlint.analysis.values import Cells, Choice, Frame, Func, Module, Obj, Value, clock
+from trainlint.analysis.vocabulary import vocabulary
+from trainlint.sources.document import Site
+from trainlint.sources.python import ir
+from trainlint.sources.python.modules import Modules
+
+T = TypeVar("T")
+E = TypeVar("E", bound=Event)
+H = TypeVar("H", bound=Callable[..., Any])
+Journal = dict[tuple[int, object], tuple[Cells, Value | None]]
+Code = ir.Expr | list[ir.Stmt]
+
+
+class Exit(Enum):
+    """How a block ends, if not by running off its end."""
+
+    JUMP = "jump"
+    RETURN = "return"
+    RAISE = "raise"
+
+
+class Machine:
+    handlers: ClassVar[dict[type, Callable[[Machine, Any], Any]]] = {}
+    models: ClassVar[dict[str, Callable[[Machine, Call], Value | None]]] = {}
+
+    def __init__(self, modules: Modules, path: Path) -> None:
+        self.modules = modules
+        self.vocabulary = vocabulary()
+        self.terms = logic.Terms()
+        self.main = Module(path, modules.load(path))
+        self.loaded = {path: self.main}
+        self.search_path = list(modules.search_path(path))
+        self.frame = Frame(self.main, self.main.cells)
+        self.context = Context({})
+        self.events: list[Event] = []
+        self.imported_events: list[Event] = []
+        self.imported_symbols: set[str] = set()
+        self._journal: Journal | None = None
+        self._branch_start = 0
+        # What bounds the work.
+        self.steps = 0
+        self.step_limit = 0
+        self.spent: Counter[int] = Counter()
+        self.exhausted = False
+        # What makes sure that every line of the linted file is seen.
+        self.seen: set[int] = set()
+        self.entered: set[int] = set()
+        self.defined: dict[int, Func] = {}
+        self.instances: list[Obj] = []
+        self.skipped: dict[int, tuple[Code, Frame, Context]] = {}
+
+    def eval(self, node: ir.Expr) -> Value:
+        self.steps += 1
+        value: Value = self.handlers[type(node)](self, node)
+        return value
+
+    def run(self, block: list[ir.Stmt]) -> Exit | None:
+        for index, statement in enumerate(block):
+            self.seen.add(id(statement))
+            ending: Exit | None = self.handlers[type(statement)](self, statement)
+            if ending:
+                self.skip(block[index + 1 :])
+                return ending
+        return None
+
+    def skip(self, code: Code) -> None:
+        """Note code that this run leaves out, so that it is looked at later if no other run reaches it."""
+        if code and self.in_main:
+            self.skipped.setdefault(id(code[0] if isinstance(code, list) else code), (code, self.frame, self.context))
+
+    @property
+    def in_main(self) -> bool:
+        return self.frame.module is self.main
+
+    def site(self, node: ir.Node) -> Site:
+        return Site(self.frame.document, node.start, node.end)
+
+    def emit(self, event: E, site: Site) -> E:
+        event.index, event.site, event.context = len(self.events), site, self.context
+        self.events.append(event)
+        return event
+
+    def write(self, cells: Cells, key: object, value: Value) -> None:
+        if self._journal is not None and cells.born < self._branch_start:
+            self._journal.setdefault((id(cells), key), (cells, cells.get(key)))
+        cells[key] = value
+
+    def narrow(self, value: Value) -> Value:
+        return logic.narrow(value, self.context.facts) if type(value) is Choice else value
+
+    def decide(self, value: Value) -> logic.Condition:
+        condition = self.terms.truth(value)
+        outcome = condition if isinstance(condition, bool) else logic.holds(condition, self.context.facts)
+        return condition if outcome is None else outcome
+
+    def fork(self, condition: Obj, yes: Callable[[], T], no: Callable[[], T]) -> tuple[T, T]:
+        """Run both sides once, and join what they wrote. Paths are never enumerated."""
+        before = self.context
+        first, wrote_yes, left_yes = self._attempt(before.assuming(condition, True), yes)
+        second, wrote_no, left_no = self._attempt(before.assuming(condition, False), no)
+        self.context = before
+        for slot, (cells, _) in (wrote_yes | wrote_no).items():
+            old = cells.get(slot[1])
+            one = None if first is Exit.RAISE else wrote_yes[slot][1] if slot in wrote_yes else old
+            other = None if second is Exit.RAISE else wrote_no[slot][1] if slot in wrote_no else old
+            if value := logic.join(condition, one, other) if one and other else one or other:
+                self.write(cells, slot[1], value)
+        # What follows an early exit is guarded by not having taken it. A `raise` is assumed not to happen.
+        if Exit.RAISE in (first, second):
+            self.context = before.assuming(condition, second is Exit.RAISE, guard=False)
+            going_on = left_yes if second is Exit.RAISE else left_no
+        else:
+            going_on = self.terms.select(condition, left_yes, left_no)
+        if isinstance(going_on, Obj):
+            self.context = self.context.assuming(going_on, True)
+        return first, second
+
+    def _attempt(self, context: Context, action: Callable[[], T]) -> tuple[T, Journal, logic.Condition]:
+        """Run and undo. Gives the result, the last value of each write, and the condition for running off the end."""
+        outer = self._journal, self._branch_start
+        journal: Journal = {}
+        self._journal, self._branch_start, self.context = journal, next(clock), context
+        result = action()
+        self._journal, self._branch_start = outer
+        written: Journal = {}
+        for slot, (cells, old) in journal.items():
+            written[slot] = cells, cells.get(slot[1])
+            if old is None:
+                cells.pop(slot[1], None)
+            else:
+                cells[slot[1]] = old
+        left = not isinstance(result, Exit) and self.terms.every(self.context.guards[len(context.guards) :])
+        return result, written, left
+
+    def each(self, choice: Choice, action: Callable[[Value], Value]) -> Value:
+        """Do something with effects to each alternative, under its own guard."""
+        yes, no = self.fork(choice.condition, lambda: action(choice.yes), lambda: action(choice.no))
+        return logic.join(choice.condition, yes, no)
+
+    @contextmanager
+    def importing(self, module: Module) -> Iterator[None]:
+        """Step into another module's top level, which ran before and apart from whatever needs it now."""
+        saved = self.frame, self.context, self.events, self._journal
+        self.frame, self.context = Frame(module, module.cells), Context({})
+        self.events, self._journal = self.imported_events, None
+        try:
+            yield
+        finally:
+            self.frame, self.context, self.events, self._journal = saved
+
+
+def handles(kind: type) -> Callable[[H], H]:
+    def register(handler: H) -> H:
+        Machine.handlers[kind] = handler
+        return handler
+
+    return register
+
+
+def model(*keys: str) -> Callable[[H], H]:
+    """Register what a library call does, by dotted name, `.method` or kind. Returning None declines the call."""
+
+    def register(handler: H) -> H:
+        Machine.models.update(dict.fromkeys(keys, handler))
+        return handler
+
+    return register

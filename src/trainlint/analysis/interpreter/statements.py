@@ -1,0 +1,145 @@
+"""Runs statements."""
+
+from functools import partial
+
+from trainlint.analysis.events import Test, Update
+from trainlint.analysis.interpreter import access, expressions, operators
+from trainlint.analysis.interpreter.machine import Exit, Machine, handles
+from trainlint.analysis.values import NONE, Class, Const, Frame, Obj, Ref, Seq, Value, leaves
+from trainlint.sources.python import ir
+
+
+@handles(ir.Evaluate)
+def _evaluate(m: Machine, node: ir.Evaluate) -> Exit | None:
+    if not isinstance(node.value, ir.Call):
+        m.eval(node.value)
+        return None
+    value = expressions.evaluate_call(m, node.value, discarded=True)
+    return Exit.RAISE if "exits" in value.kinds else None
+
+
+@handles(ir.Assign)
+def _assign(m: Machine, node: ir.Assign) -> None:
+    value = m.eval(node.value) if node.value else None
+    if node.annotated and m.frame.owner and isinstance(node.targets[0], ir.Name):
+        m.frame.owner.fields[node.targets[0].id] = value
+    if isinstance(value, Ref):
+        value = Ref(value.name)  # the label must not reach the imported name
+    for target in node.targets if value else ():
+        access.assign(m, target, value or NONE, node)
+
+
+@handles(ir.AugAssign)
+def _augmented(m: Machine, node: ir.AugAssign) -> None:
+    before, amount = m.eval(node.target), m.eval(node.value)
+    after = operators.apply(m, node.op, [before, amount])
+    if isinstance(before, Seq) and not isinstance(after, Seq):
+        after = Seq(before.kind, before.items[:], m.context, [*before.rest, access.element(amount)])
+    elif isinstance(after, Seq) and m.context.loops and isinstance(before, Seq):
+        after = Seq(before.kind, before.items[:], m.context, list(after.parts()[len(before.items) :]))
+    m.emit(Update(node, before, amount, after), m.site(node))
+    access.assign(m, node.target, after, node)
+
+
+@handles(ir.Function)
+def _function(m: Machine, node: ir.Function) -> None:
+    function = expressions.define(m, node)
+    if not function.marks & {"setter", "deleter", "overload"}:
+        m.write(m.frame.cells, node.name, function)
+
+
+@handles(ir.Class)
+def _class(m: Machine, node: ir.Class) -> None:
+    cls = Class(node, [leaves(m.eval(base))[0] for base in node.bases])
+    cls.site = m.site(node)
+    for base in cls.foreign:
+        cls.kinds |= m.vocabulary.kinds(base.name) if isinstance(base, Ref) else frozenset()
+    marks = [m.eval(decorator) for decorator in node.decorators]
+    marked = (m.vocabulary.kinds(each.name) if isinstance(each, Ref) else each.kinds for each in marks)
+    cls.is_record = "record" in cls.kinds or any("record" in kinds for kinds in marked)
+    cls.is_record |= any(parent.is_record for parent in cls.lineage[1:2])
+    outer = m.frame
+    m.frame = Frame(outer.module, cls.cells, outer)
+    m.frame.owner = cls
+    m.run(node.body)
+    m.frame = outer
+    m.write(outer.cells, node.name, cls)
+
+
+@handles(ir.Return)
+def _return(m: Machine, node: ir.Return) -> Exit:
+    value = m.eval(node.value) if node.value else NONE
+    m.frame.returns.append((m.context, value))
+    return Exit.RETURN
+
+
+@handles(ir.Raise)
+def _raise(m: Machine, node: ir.Raise) -> Exit:
+    if node.value:
+        m.eval(node.value)
+    return Exit.RAISE
+
+
+@handles(ir.Jump)
+def _jump(m: Machine, node: ir.Jump) -> Exit:
+    return Exit.JUMP
+
+
+@handles(ir.Assert)
+def _assert(m: Machine, node: ir.Assert) -> Exit | None:
+    value = expressions.test(m, node.test)
+    m.emit(Test(value), m.site(node))
+    condition = m.decide(value)
+    if isinstance(condition, Obj):
+        m.context = m.context.assuming(condition, True, guard=False)
+    return Exit.RAISE if isinstance(node.test, ir.Literal) and not condition else None
+
+
+def _ending(first: Exit | None, second: Exit | None) -> Exit | None:
+    """How a statement ends whose two sides end so: only if both do, and by the gentler way."""
+    return first and second and min(first, second, key=list(Exit).index)
+
+
+@handles(ir.If)
+def _if(m: Machine, node: ir.If) -> Exit | None:
+    value = expressions.test(m, node.test)
+    condition = m.decide(value)
+    if isinstance(condition, bool):
+        m.skip(node.orelse if condition else node.body)
+        return m.run(node.body if condition else node.orelse)
+    endings = m.fork(condition, partial(m.run, node.body), partial(m.run, node.orelse))
+    if Exit.RAISE in endings:
+        m.emit(Test(value), m.site(node))
+    return _ending(*endings)
+
+
+def _run_within(m: Machine, block: list[ir.Stmt], around: Value) -> Exit | None:
+    blocks = m.context.blocks
+    m.context = m.context.within(around)
+    ending = m.run(block)
+    m.context = m.context._replace(blocks=blocks)
+    return ending
+
+
+@handles(ir.With)
+def _with(m: Machine, node: ir.With) -> Exit | None:
+    manager = m.eval(node.manager)
+    if node.target:
+        access.assign(m, node.target, manager, node)
+    return _run_within(m, node.body, manager)
+
+
+@handles(ir.Try)
+def _try(m: Machine, node: ir.Try) -> Exit | None:
+    """Each handler is an alternative to the body, under a condition of its own."""
+    caught = [m.eval(each.caught) if each.caught else Const(None) for each in node.handlers]
+
+    def from_handler(at: int) -> Exit | None:
+        if at == len(node.handlers):
+            return _run_within(m, node.body, Obj("catch", "", tuple(caught))) or m.run(node.orelse)
+        fine = m.terms.negate(Obj("exception", "", (caught[at],)))
+        assert isinstance(fine, Obj)
+        return _ending(*m.fork(fine, partial(from_handler, at + 1), partial(m.run, node.handlers[at].body)))
+
+    ending = from_handler(0)
+    return m.run(node.final) or ending

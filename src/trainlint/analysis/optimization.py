@@ -1,0 +1,125 @@
+"""Optimizers, schedulers and scalers, and their steps. Roles come from constructors, then use, then names."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from trainlint.analysis.events import Call
+from trainlint.analysis.trace import Trace, per_trace
+from trainlint.analysis.values import Const, Obj, Value, leaves, may_be_same, names
+from trainlint.analysis.vocabulary import argument, sounds_like
+
+_ROLES = ("scheduler", "scaler", "optimizer")  # `optimizer_scheduler` is a scheduler
+_SHOWN_BY = {"get_last_lr": "scheduler", "get_lr": "scheduler", "unscale_": "scaler", "add_param_group": "optimizer"}
+
+
+class Step(NamedTuple):
+    call: Call
+    subject: Value  # the optimizer or the scheduler
+    scaler: Value | None = None
+
+
+def constructor(value: Value) -> Call | None:
+    """The library call that made an object, or that of its base class."""
+    if not isinstance(value, Obj):
+        return None
+    base = value.cells.get("<base>") if value.cells else None
+    return base.call if isinstance(base, Obj) else value.call
+
+
+def is_resolved(value: Value, kind: str) -> bool:
+    """Whether a constructor or an annotation gives it this role, whichever alternative it is."""
+    objects = [leaf for leaf in leaves(value) if not isinstance(leaf, Const)]
+    return bool(objects) and all(kind in leaf.kinds for leaf in objects)
+
+
+def role(trace: Trace, value: Value) -> str | None:
+    objects = [leaf for leaf in leaves(value) if isinstance(leaf, Obj)]
+    for kind in _ROLES:
+        if any(kind in leaf.kinds for leaf in objects):
+            return kind
+    # What a project class does is seen in its methods, and a library class has the role that the tables give it.
+    if not objects or any(leaf.cls or leaf.kinds - {"harmless"} for leaf in objects):
+        return None
+    used = _roles_by_use(trace)
+    named = (kind for kind in _ROLES if sounds_like(kind, " ".join(map(names, [value, *objects]))))
+    return next((used[leaf] for leaf in objects if leaf in used), None) or next(named, None)
+
+
+@per_trace
+def _roles_by_use(trace: Trace) -> dict[Value, str]:
+    found: dict[Value, str] = {}
+
+    def receivers(method: str) -> set[Value]:
+        return {leaf for call in trace.methods(method) if call.receiver for leaf in leaves(call.receiver)}
+
+    for method, kind in _SHOWN_BY.items():
+        found.update(dict.fromkeys(receivers(method), kind))
+    stepped = receivers("step")
+    found.update(dict.fromkeys(stepped & receivers("scale"), "scaler"))
+    found.update(dict.fromkeys(stepped & receivers("zero_grad"), "optimizer"))
+    for call in trace.calls("scheduler"):
+        found.update(dict.fromkeys(leaves(argument(call, "scheduler") or call.callee), "optimizer"))
+    return found
+
+
+def _outermost(call: Call, subject: Value) -> bool:
+    """`super().step()`, and the step that a constructor makes, are the object's own business."""
+    return not any(
+        outer.receiver is subject or (isinstance(subject, Obj) and subject.call is outer)
+        for outer in call.context.stack
+    )
+
+
+@per_trace
+def optimizer_steps(trace: Trace) -> list[Step]:
+    def steps() -> Iterator[Step]:
+        for call in trace.methods("step"):
+            kind = role(trace, call.receiver) if call.receiver else None
+            given = call.argument("optimizer", 0)
+            if kind == "optimizer" and call.receiver and _outermost(call, call.receiver):
+                yield Step(call, call.receiver)
+            elif given and not call.function and (kind == "scaler" or role(trace, given) == "optimizer"):
+                yield Step(call, given, call.receiver)
+        for call in trace.calls("steps-optimizer"):
+            if given := argument(call, "steps-optimizer"):
+                yield Step(call, given)
+
+    return sorted(steps(), key=lambda step: step.call.index)
+
+
+@per_trace
+def scheduler_steps(trace: Trace) -> list[Step]:
+    """Steps of learning-rate schedulers. A diffusion scheduler's takes several arguments and returns a sample."""
+    return [
+        Step(call, call.receiver)
+        for call in trace.methods("step")
+        if call.receiver
+        and role(trace, call.receiver) == "scheduler"
+        and (is_resolved(call.receiver, "scheduler") or (call.discarded and len(call.inputs()) < 2))
+        and _outermost(call, call.receiver)
+        and not any(outer.receiver and "scheduler" in outer.receiver.kinds for outer in call.context.stack)
+    ]
+
+
+def optimizer_of(trace: Trace, scheduler: Value) -> tuple[Value | None, bool]:
+    """A scheduler's optimizer, and whether that is known rather than assumed."""
+    for leaf in leaves(scheduler):
+        if call := constructor(leaf):
+            given = argument(call, "scheduler") if "scheduler" in call.kinds else None
+            given = given or next((each for each in call.inputs() if role(trace, each) == "optimizer"), None)
+            if given:
+                return given, True
+    optimizers, schedulers = (_distinct(steps) for steps in (optimizer_steps(trace), scheduler_steps(trace)))
+    return (optimizers[0] if len(optimizers) == len(schedulers) == 1 else None), False
+
+
+def _distinct(steps: list[Step]) -> list[Value]:
+    found: list[Value] = []
+    for step in steps:
+        if not any(may_be_same(step.subject, each) for each in found):
+            found.append(step.subject)
+    return found
+
+
+def steps_of(trace: Trace, optimizer: Value) -> list[Step]:
+    return [step for step in optimizer_steps(trace) if may_be_same(step.subject, optimizer)]

@@ -1,0 +1,148 @@
+"""The result of the analysis: for each entry, its events in order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import cached_property, wraps
+from typing import Any, TypeVar
+
+from trainlint.analysis.events import Call, Event
+from trainlint.analysis.values import Bound, Dict, Func, Obj, Seq, Value, leaves
+from trainlint.sources.document import Site
+from trainlint.sources.python.modules import Source
+
+E = TypeVar("E", bound=Event)
+T = TypeVar("T")
+
+
+class Program:
+    """All that was seen from one file."""
+
+    def __init__(self, source: Source, imported: list[Event], imported_symbols: set[str]) -> None:
+        self.source = source
+        self.imported_symbols = imported_symbols  # the library names that import statements spell out
+        self.traces: list[Trace] = []  # the top level comes first
+        self.fragments: list[Trace] = []  # branches that no run took; order means nothing there
+        self.imported = Trace(self, imported)  # the top-level statements of other modules that were needed
+        self.partly_analysed = False
+
+    def calls(self, kind: str) -> list[Call]:
+        return [call for trace in (*self.traces, self.imported) for call in trace.calls(kind)]
+
+    def place(self, event: Event) -> Site | None:
+        """The event's own site if that is in this file, else the last call in this file that leads to it."""
+        sites = (each.site for each in (event, *reversed(event.context.stack)))
+        return next((site for site in sites if site.document is self.source.document), None)
+
+    def supplier(self, value: Value, use: Event) -> Event:
+        """The outermost call that supplies a literal or lets it default, else the event that reads it."""
+        return value.via if value.via and self.place(value.via) else use
+
+
+class Trace:
+    """With an `entry`, the arguments and all earlier state are unknown, and the result and `self` outlive it."""
+
+    def __init__(
+        self, program: Program, events: list[Event], entry: Func | None = None, receiver: Value | None = None,
+        result: Value | None = None,
+    ) -> None:  # fmt: skip
+        self.program = program
+        self.events = events
+        self.entry = entry
+        self.receiver = receiver
+        self.result = result
+        self.derived: dict[object, Any] = {}
+
+    @cached_property
+    def _index(self) -> dict[object, list[Any]]:
+        index: dict[object, list[Any]] = {}
+        for event in self.events:
+            index.setdefault(type(event), []).append(event)
+            if isinstance(event, Call):
+                for key in (*event.kinds, (event.method,)):
+                    index.setdefault(key, []).append(event)
+        return index
+
+    def of(self, kind: type[E]) -> list[E]:
+        return self._index.get(kind, [])
+
+    def calls(self, kind: str) -> list[Call]:
+        """The calls that the vocabulary gives this kind."""
+        return self._index.get(kind, [])
+
+    def methods(self, name: str) -> list[Call]:
+        return self._index.get((name,), [])
+
+    def with_setup(self) -> list[Trace]:
+        """This trace, and those known to have run before it: top levels, and the constructor of `self`."""
+        top, *entries = self.program.traces
+        built = (
+            each
+            for each in entries
+            if self.receiver and each.receiver is self.receiver and each.entry and each.entry.node.name == "__init__"
+        )
+        return list(dict.fromkeys([self, *built, top, self.program.imported]))
+
+    @cached_property
+    def _handed_over(self) -> dict[Value, list[Call]]:
+        found: dict[Value, list[Call]] = {}
+        for call in self.of(Call):
+            if not call.understood and "harmless" not in call.kinds:
+                owner = call.receiver or call.callee
+                # An unseen method can reach all that its object holds.
+                held = [part for part in contents([owner]) if part not in leaves(owner)] if _is_project(owner) else []
+                for value in {*contents(call.inputs()), *held}:
+                    found.setdefault(value, []).append(call)
+        return found
+
+    def escapes(self, value: Value) -> list[Call]:
+        """The calls that give the value to code which cannot be seen, and may have done anything with it."""
+        return [call for leaf in leaves(value) for call in self._handed_over.get(leaf, ())]
+
+    def outlives(self, value: Value) -> bool:
+        """Whether code outside this trace can reach the value: through the result, `self` or an argument."""
+        if self.entry is None:
+            return False
+        kept = set(contents([each for each in (self.result, self.receiver) if each]))
+        return any(leaf in kept or from_outside(leaf) for leaf in leaves(value))
+
+
+def per_trace(query: Callable[[Trace], T]) -> Callable[[Trace], T]:
+    """Compute a query once for each trace, however many checks ask."""
+
+    @wraps(query)
+    def cached(trace: Trace) -> T:
+        if query not in trace.derived:
+            trace.derived[query] = query(trace)
+        result: T = trace.derived[query]
+        return result
+
+    return cached
+
+
+def from_outside(value: Value) -> bool:
+    """Whether it is an unknown argument or global, or a part of one."""
+    while isinstance(value, Obj) and value.op in ("attr", "item", "element") and value.operands:
+        value = value.operands[0]
+    return isinstance(value, Obj) and value.op in ("parameter", "global", "unknown")
+
+
+def _is_project(value: Value) -> bool:
+    return any(isinstance(each, Bound) or (isinstance(each, Obj) and each.cls) for each in leaves(value))
+
+
+def contents(values: list[Value], depth: int = 3) -> Iterator[Value]:
+    """The values, and what they hold as containers, as objects, or as closures."""
+    seen: set[Value] = set()
+    for _ in range(depth + 1):
+        level = [leaf for value in values for leaf in leaves(value) if leaf not in seen]
+        seen.update(level)
+        yield from level
+        values = []
+        for each in dict.fromkeys(level):
+            if isinstance(each, Seq | Dict | Bound):
+                values += each.parts()
+            elif isinstance(each, Obj) and each.cells:
+                values += each.cells.values()
+            elif isinstance(each, Func) and each.frame.function:
+                values += each.frame.cells.values()

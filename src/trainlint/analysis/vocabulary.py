@@ -1,0 +1,90 @@
+"""What library names mean, from the tables in `rules/vocabulary/`."""
+
+import re
+from functools import cache
+
+from trainlint import catalogue
+from trainlint.analysis.events import Call
+from trainlint.analysis.values import Value
+
+
+def _regex(pattern: str) -> re.Pattern[str]:
+    """`*` stays within one part of a dotted name, `**` crosses dots, and `{a,b}` lists spellings."""
+    table = {".": r"\.", "**": ".*", "*": "[^.]*", "{": "(?:", "}": ")", ",": "|"}
+    return re.compile(re.sub(r"\*\*|[.*{},]", lambda match: table[match[0]], pattern))
+
+
+class Vocabulary:
+    def __init__(self) -> None:
+        self._renames: dict[str, str] = {}
+        self._patterns: dict[str, list[tuple[str, str, str]]] = {}
+        self._words: dict[str, list[str]] = {}
+        self._found: dict[str, dict[str, str]] = {}
+        self._kinds: dict[tuple[str, str], frozenset[str]] = {}
+        for table in catalogue.tables("vocabulary"):
+            self._renames.update(table.get("renames", {}))
+            for kind, patterns in table.get("kinds", {}).items():
+                self._add(kind, dict.fromkeys(patterns, ""))
+            for kind, slots in table.get("arguments", {}).items():
+                self._add(kind, slots)
+            for concept, words in table.get("words", {}).items():
+                self._words.setdefault(concept, []).extend(words)
+        declared = (name for facts in catalogue.table("libraries").values() for name in facts.get("imports", ()))
+        self.libraries = frozenset({*self._patterns, *declared})
+
+    def _add(self, kind: str, slots: dict[str, str]) -> None:
+        for pattern, slot in slots.items():
+            self._patterns.setdefault(pattern.partition(".")[0], []).append((pattern, kind, slot))
+
+    def canonical(self, name: str) -> str:
+        for old, new in self._renames.items():
+            if name.startswith(old) and name[len(old) : len(old) + 1] in ("", "."):
+                name = new + name[len(old) :]
+        return name
+
+    def _lookup(self, name: str) -> dict[str, str]:
+        if name not in self._found:
+            canonical = self.canonical(name)
+            root = canonical.partition(".")[0]
+            # A pattern that starts with `**` is for any library; one that starts with a dot, for a method.
+            candidates = [*self._patterns.get("**", ()), *self._patterns.get(root, ())] if root else self._patterns[""]
+            matches = {kind: slot for pattern, kind, slot in candidates if compiled(pattern).fullmatch(canonical)}
+            self._found[name] = {kind: slot for kind, slot in matches.items() if f"not-{kind}" not in matches}
+        return self._found[name]
+
+    def kinds(self, name: str, method: str = "") -> frozenset[str]:
+        kinds = self._kinds.get((name, method))
+        if kinds is None:
+            kinds = self._kinds[name, method] = frozenset(self._lookup(name or f".{method}"))
+        return kinds
+
+    def argument(self, call: Call, kind: str) -> Value | None:
+        """The argument that the tables name for this kind of call, as `keyword`, `keyword@position` or `a|b@1`."""
+        keywords, _, position = self._lookup(call.name or f".{call.method}").get(kind, "").partition("@")
+        found = (call.argument(keyword, int(position) if position else None) for keyword in keywords.split("|"))
+        return next(filter(None, found), None)
+
+    def sounds_like(self, concept: str, text: str) -> bool:
+        """Whether a name suggests a concept. Words are matched against its `snake_case` form."""
+        return bool(_words(tuple(self._words[concept])).search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", text).lower()))
+
+
+compiled = cache(_regex)
+
+
+@cache
+def _words(words: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile(rf"(?<![a-z])(?:{'|'.join(words)})(?![a-z])")
+
+
+@cache
+def vocabulary() -> Vocabulary:
+    return Vocabulary()
+
+
+def argument(call: Call, kind: str) -> Value | None:
+    return vocabulary().argument(call, kind)
+
+
+def sounds_like(concept: str, text: str) -> bool:
+    return vocabulary().sounds_like(concept, text)

@@ -1,0 +1,55 @@
+"""The public function."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from trainlint.engine.run import Run
+from trainlint.findings import Report
+from trainlint.settings import Settings
+
+StrPath = str | os.PathLike[str]
+
+
+def check(
+    paths: Iterable[StrPath] | StrPath = (".",),
+    *,
+    select: Iterable[str] | None = None,
+    extend_select: Iterable[str] = (),
+    ignore: Iterable[str] = (),
+    exclude: Iterable[str] = (),
+    force_exclude: bool = False,
+    target: Iterable[str] = (),
+    config: StrPath | None = None,
+    jobs: int | None = 1,
+    cache: bool = True,
+    cache_dir: StrPath | None = None,
+    sources: Mapping[str, str | bytes] | None = None,
+) -> Report:
+    """Lint files and folders. The options are those of `trainlint check`; `jobs=None` chooses by itself.
+
+    `sources` gives text to use in place of what is on disk, by path. Raises `UsageError` for a wrong call or bad
+    settings; a file that cannot be read is a finding.
+    """
+    command = Settings(
+        select=None if select is None else _strings(select),
+        extend_select=_strings(extend_select),
+        ignore=_strings(ignore),
+        exclude=_strings(exclude),
+        force_exclude=force_exclude,
+        target=_strings(target),
+        jobs=jobs,
+        no_cache=not cache,
+        cache_dir=None if cache_dir is None else os.path.abspath(cache_dir),
+    )
+    given = [paths] if isinstance(paths, str | os.PathLike) else paths
+    buffers = {_absolute(path): text for path, text in (sources or {}).items()}
+    return Run(command, None if config is None else _absolute(config), buffers).check(list(map(_absolute, given)))
+
+
+def _strings(values: Iterable[str]) -> tuple[str, ...]:
+    return (values,) if isinstance(values, str) else tuple(values)
+
+
+def _absolute(path: StrPath) -> Path:
+    return Path(os.path.abspath(path))

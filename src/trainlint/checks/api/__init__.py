@@ -1,0 +1,1 @@
+"""TRN2xx: library APIs."""

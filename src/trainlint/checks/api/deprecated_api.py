@@ -1,0 +1,35 @@
+from collections.abc import Iterable, Iterator
+
+from trainlint.analysis.compatibility import ApiUse, api_uses, configured_uses
+from trainlint.analysis.trace import Trace
+from trainlint.checks.api.versions import hazard, reaches
+from trainlint.checks.registry import Hazard, check, config_check
+from trainlint.environment.model import Environment
+from trainlint.sources.config.tree import Node
+
+
+@check("deprecated-api", every_line=True)
+def deprecated_api(trace: Trace, env: Environment) -> Iterator[Hazard]:
+    # Using a name is what warns, so its import counts only where nothing else in the file names it.
+    return _judge((use for use in api_uses(trace) if use.how != "import" or not _is_named(trace, use)), env)
+
+
+@config_check("deprecated-api")
+def deprecated_target(tree: Node, env: Environment) -> Iterator[Hazard]:
+    return _judge(configured_uses(tree), env)
+
+
+def _is_named(trace: Trace, imported: ApiUse) -> bool:
+    traces = (*trace.program.traces, *trace.program.fragments)
+    return any(use.change is imported.change and use.how != "import" for each in traces for use in api_uses(each))
+
+
+def _judge(uses: Iterable[ApiUse], env: Environment) -> Iterator[Hazard]:
+    for use in uses:
+        change = use.change
+        reached = reaches(env, change.library, change.deprecated)
+        if reached and not reaches(env, change.library, change.removed):
+            removal = f" and gone in {change.removed}" if change.removed else ""
+            yield hazard(
+                use, env, reached, "warning", f"is deprecated since {change.library} {change.deprecated}{removal}"
+            )

@@ -1,0 +1,26 @@
+from collections.abc import Iterable, Iterator
+
+from trainlint.analysis.compatibility import ApiUse, api_uses, configured_uses, is_caught
+from trainlint.analysis.trace import Trace
+from trainlint.checks.api.versions import hazard, reaches
+from trainlint.checks.registry import Hazard, check, config_check
+from trainlint.environment.model import Environment
+from trainlint.sources.config.tree import Node
+
+
+@check("removed-api", every_line=True)
+def removed_api(trace: Trace, env: Environment) -> Iterator[Hazard]:
+    return _judge((use for use in api_uses(trace) if not is_caught(use.event) and not use.follows_import), env)
+
+
+@config_check("removed-api")
+def removed_target(tree: Node, env: Environment) -> Iterator[Hazard]:
+    return _judge(configured_uses(tree), env)
+
+
+def _judge(uses: Iterable[ApiUse], env: Environment) -> Iterator[Hazard]:
+    for use in uses:
+        change = use.change
+        if reached := reaches(env, change.library, change.removed):
+            verb = "fails from" if change.idiom else "was removed in"
+            yield hazard(use, env, reached, "error", f"{verb} {change.library} {change.removed}")

@@ -1,0 +1,1 @@
+"""TRN4xx: devices."""

@@ -1,0 +1,55 @@
+from collections.abc import Iterator
+
+from trainlint.analysis import order
+from trainlint.analysis.devices import VISIBLE, DeviceUse, configured_devices, device_uses, visibility_changes
+from trainlint.analysis.trace import Trace
+from trainlint.analysis.values import ancestors, names
+from trainlint.analysis.vocabulary import sounds_like
+from trainlint.checks.registry import Hazard, check, config_check
+from trainlint.environment.model import Environment
+from trainlint.sources.config.tree import Node
+
+_NEEDS_GPU = "`cuda_device` is 0, which fails on a machine without a GPU"
+_OR_CPU = "choose -1 where there is no GPU, for example from an environment variable"
+_PORTABLE = f"use the current device (`cuda`) or the local rank, and choose GPUs at launch with {VISIBLE}"
+
+
+def _too_high(index: int) -> str:
+    return f"GPU {index} is hard-coded, which fails on a machine with fewer than {index + 1} GPUs"
+
+
+@check("hardcoded-device", every_line=True)
+def hardcoded_device(trace: Trace, env: Environment) -> Iterator[Hazard]:
+    for use in device_uses(trace):
+        origin, related = use.literal.site, [(use.literal.site, "the index")]
+        if use.index and use.how == "visible":
+            message = f"{VISIBLE} is overwritten to name GPU {use.index}, whatever GPUs the machine or the job has"
+            advice = "set it at launch, or use `os.environ.setdefault`"
+            yield Hazard(use.event, "warning", message, advice, related, origin=origin)
+        elif use.index:
+            yield Hazard(use.event, "warning", _too_high(use.index), _PORTABLE, related, origin=origin)
+        elif _on_every_rank(trace, use):
+            message = "GPU 0 is hard-coded in a program with one process per GPU, so every process uses that one"
+            yield Hazard(use.event, "warning", message, "use the local rank as the index", related, origin=origin)
+        elif use.how == "cuda_device":
+            yield Hazard(use.event, "note", _NEEDS_GPU, _OR_CPU, related, origin=origin)
+
+
+def _on_every_rank(trace: Trace, use: DeviceUse) -> bool:
+    launched = [call for call in trace.calls("joins-group") if order.certain(call, use.facts)]
+    tests = (names(each) + getattr(each, "name", "") for each in ancestors(*use.facts))
+    # A launcher may give each process its own option, or its own visible GPU.
+    chosen = "option" in use.literal.kinds or any(event is not use.event for event, _ in visibility_changes(trace))
+    return bool(launched) and not chosen and not any(sounds_like("rank", text) for text in tests)
+
+
+@config_check("hardcoded-device")
+def hardcoded_key(tree: Node, env: Environment) -> Iterator[Hazard]:
+    for entry, index in configured_devices(tree):
+        value = entry.value.site
+        related = [(value if value.line != entry.site.line else None, "the index")]
+        if index:
+            advice = f"use GPU 0, and choose GPUs at launch with {VISIBLE}"
+            yield Hazard(entry.site, "warning", f"`{entry.key}`: {_too_high(index)}", advice, related, origin=value)
+        elif entry.key == "cuda_device":
+            yield Hazard(entry.site, "note", _NEEDS_GPU, _OR_CPU, related, origin=value)

@@ -1,0 +1,1 @@
+"""TRN5xx: pins, builds and GPUs."""

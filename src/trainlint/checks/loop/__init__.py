@@ -1,0 +1,1 @@
+"""TRN1xx: the training loop."""

@@ -1,0 +1,74 @@
+from collections.abc import Iterator
+
+from trainlint.analysis import order
+from trainlint.analysis.events import Store
+from trainlint.analysis.optimization import Step, constructor, is_resolved, optimizer_of, scheduler_steps, steps_of
+from trainlint.analysis.trace import Trace
+from trainlint.analysis.values import ancestors, leaves, may_be_same, string
+from trainlint.checks.registry import Hazard, check
+from trainlint.environment.model import Environment
+from trainlint.findings import Confidence
+
+
+@check("scheduler-before-optimizer")
+def scheduler_before_optimizer(trace: Trace, env: Environment) -> Iterator[Hazard]:
+    if env.certainly_below("torch", "1.1"):  # the documented order until then
+        return
+    for early in scheduler_steps(trace):
+        optimizer, known = optimizer_of(trace, early.subject)
+        if optimizer is None or _is_exempt(trace, early):
+            continue
+        steps = [step for step in steps_of(trace, optimizer) if order.same_configuration(step.call, early.call)]
+        hidden = (call for call in trace.escapes(optimizer) if call.index < early.call.index)
+        if not steps or steps[0].call.index < early.call.index or any(call.context.loops for call in hidden):
+            continue
+        if any(_trains_after(early, step) for step in steps):
+            yield _hazard(early, steps[0], known and is_resolved(early.subject, "scheduler"))
+
+
+def _is_exempt(trace: Trace, early: Step) -> bool:
+    made = [call for leaf in leaves(early.subject) if (call := constructor(leaf))]
+    rewound = any(
+        string(store.key) == "last_epoch"
+        and may_be_same(store.target, early.subject)
+        and order.certain(store, early.call)
+        for store in trace.of(Store)
+    )
+    # With an argument, a scheduler that we cannot see may be a plateau scheduler, or one of timm's.
+    unsure = early.call.inputs() and not is_resolved(early.subject, "scheduler")
+    return rewound or bool(unsure) or any("plateau" in call.kinds for call in made) or "plateau" in early.subject.kinds
+
+
+def _trains_after(early: Step, step: Step) -> bool:
+    """Whether this is the training loop's first pass, and no fast-forward, resume or micro-batch."""
+    loop, guards = order.innermost(early.call), order.extra_guards(early.call, step.call)
+    if loop is None:
+        return order.on_first_pass(guards) and (
+            not guards or order.innermost(step.call) is None or _per_epoch(early, step)
+        )
+    periodic = any(order.is_periodic(atom) for atom, _ in order.extra_guards(step.call, early.call))
+    micro_batch = periodic and loop is order.innermost(step.call)
+    return loop in step.call.context.loops and order.on_first_pass(guards) and not micro_batch
+
+
+def _per_epoch(early: Step, step: Step) -> bool:
+    """Outside any loop, only `if scheduler:` is known not to mean "if resuming"."""
+    guards = order.extra_guards(early.call, step.call)
+    return all(early.subject in ancestors(atom) for atom, _ in guards)
+
+
+def _hazard(early: Step, first: Step, resolved: bool) -> Hazard:
+    scheduler, optimizer = early.call.subject, first.subject.label or getattr(first.subject, "name", "")
+    start = f"`{scheduler}` steps before {f'`{optimizer}`' if optimizer.isidentifier() else 'its optimizer'} has"
+    related = [(first.call, "the first optimizer step")]
+    confidence: Confidence = "high" if resolved else "medium"
+    if early.call.inputs():
+        message = (
+            f"{start}; torch warns, and the rates are right only while the deprecated epoch argument counts from 0"
+        )
+        advice = (
+            "move the call below the optimizer's step and drop its argument; with it, the schedule runs one epoch late"
+        )
+        return Hazard(early.call, "warning", message, advice, related, confidence)
+    advice = f"call `{scheduler}.step()` after the optimizer's step, at the end of the same pass"
+    return Hazard(early.call, "error", f"{start}, so the first learning rate is skipped", advice, related, confidence)

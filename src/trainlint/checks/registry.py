@@ -1,0 +1,76 @@
+"""What a check yields, and how it makes itself known."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from importlib import import_module
+from pkgutil import walk_packages
+from typing import Any, TypeVar
+
+from trainlint import checks
+from trainlint.analysis.events import Event
+from trainlint.analysis.trace import Trace
+from trainlint.environment.model import Environment
+from trainlint.environment.pins import Setup
+from trainlint.findings import Confidence, Severity
+from trainlint.sources.config.tree import Node
+from trainlint.sources.document import Site
+
+Labels = Sequence[tuple[Event | Site | None, str]]
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@dataclass
+class Hazard:
+    """If `at` is an event in another file, the finding goes to the call in this file that leads there."""
+
+    at: Event | Site
+    severity: Severity
+    message: str
+    help: str
+    related: Labels = ()
+    confidence: Confidence = "high"
+    origin: Site | None = None  # the literal or call that makes it one hazard; by default, `at`
+
+
+TraceCheck = Callable[[Trace, Environment], Iterable[Hazard]]
+ConfigCheck = Callable[[Node, Environment], Iterable[Hazard]]
+PinCheck = Callable[[Setup, Environment], Iterable[Hazard]]
+
+
+@dataclass
+class Registry:
+    traces: dict[str, TraceCheck] = field(default_factory=dict)
+    every_line: set[str] = field(default_factory=set)
+    configs: dict[str, ConfigCheck] = field(default_factory=dict)
+    pins: dict[str, PinCheck] = field(default_factory=dict)
+
+
+_registry = Registry()
+
+
+def registrar(table: dict[str, F], rule: str) -> Callable[[F], F]:
+    return lambda function: table.setdefault(rule, function)
+
+
+def check(rule: str, every_line: bool = False) -> Callable[[TraceCheck], TraceCheck]:
+    """Run on each entry's trace. With `every_line`, also on the branches that no run took."""
+    if every_line:
+        _registry.every_line.add(rule)
+    return registrar(_registry.traces, rule)
+
+
+def config_check(rule: str) -> Callable[[ConfigCheck], ConfigCheck]:
+    return registrar(_registry.configs, rule)
+
+
+def pin_check(rule: str) -> Callable[[PinCheck], PinCheck]:
+    """Run on each setup that a pin file belongs to. Hazards that are not at a line of that file are dropped."""
+    return registrar(_registry.pins, rule)
+
+
+@cache
+def registry() -> Registry:
+    for module in walk_packages(checks.__path__, f"{checks.__name__}."):
+        import_module(module.name)
+    return _registry

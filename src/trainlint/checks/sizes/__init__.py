@@ -1,0 +1,1 @@
+"""TRN3xx: sizes and ranges."""

@@ -1,0 +1,72 @@
+from collections.abc import Iterator
+
+from trainlint.analysis import tokens
+from trainlint.analysis.tokens import Table, Vocabulary
+from trainlint.analysis.trace import Trace
+from trainlint.analysis.values import Const, Obj, ancestors, integer, leaves
+from trainlint.analysis.vocabulary import sounds_like
+from trainlint.checks.registry import Hazard, Labels, check
+from trainlint.environment.model import Environment
+from trainlint.findings import Severity
+
+_BYTE_TABLES = range(256, 261)  # all bytes, and a few special ids
+_CRASH = "a larger id crashes the lookup"
+_TIE = "size the table from the vocabulary, as in `len(tokenizer)`, or assert that the two agree"
+
+
+@check("untied-embedding-size")
+def untied_embedding_size(trace: Trace, env: Environment) -> Iterator[Hazard]:
+    for table in tokens.tables(trace):
+        sizes = [leaf for leaf in leaves(table.rows) if not (isinstance(leaf, Const) and leaf.value is None)]
+        literals = [size for size in sizes if isinstance(size, Const) and (integer(size) or 0) > 0]
+        if literals and len(literals) == len(sizes):  # a literal beside a derived size is a fallback
+            yield from _literal(trace, table, max(literals, key=lambda size: integer(size) or 0))
+        elif len(sizes) == 1 and isinstance(sizes[0], Obj) and not tokens.is_tied_later(trace, table, sizes[0]):
+            yield from _derived(trace, table, sizes[0])
+
+
+def _literal(trace: Trace, table: Table, size: Const) -> Iterator[Hazard]:
+    rows, in_sight = integer(size) or 0, tokens.vocabularies(trace)
+    feeding = [each for each in in_sight if tokens.feeds(trace, table, each)]
+    named = sounds_like("token-table", table.names) and rows not in _BYTE_TABLES
+    if sounds_like("other-table", table.names) or not (feeding or named):
+        return
+    if tokens.is_tied_later(trace, table, size) or (not feeding and tokens.is_synthetic(trace, table)):
+        return
+    candidates = feeding or in_sight
+    if any(tokens.is_capped(each, size) or (each.size and each.size <= rows) for each in candidates):
+        return
+    vocabulary = candidates[0] if candidates else None
+    severity: Severity = "note"
+    message = f"the token table has a literal {rows:,} rows, which nothing ties to the vocabulary of the data"
+    if vocabulary and vocabulary.size:
+        severity = "error"
+        message = f"the token table has {rows:,} rows, but `{vocabulary.title}` has {vocabulary.size:,} ids; {_CRASH}"
+    elif vocabulary:
+        severity = "warning"
+        message = f"the token table has a literal {rows:,} rows, whatever the size of {_name(vocabulary)}; {_CRASH}"
+    at = trace.program.supplier(size, table.call)
+    related: Labels = [(size.site, "the size"), (table.call, "the table")]
+    related = [*related, (vocabulary.site if vocabulary else None, "the vocabulary")]
+    yield Hazard(at, severity, message, _TIE, related, "high" if feeding else "medium", size.site)
+
+
+def _derived(trace: Trace, table: Table, size: Obj) -> Iterator[Hazard]:
+    at = trace.program.supplier(size, table.call)
+    for vocabulary in tokens.vocabularies(trace):
+        if vocabulary.value not in ancestors(*size.operands, stop=frozenset({"call", "element"})):
+            continue
+        related: Labels = [(table.call, "the table"), (vocabulary.site, "the vocabulary")]
+        if size.op == "len" and vocabulary.first_id:
+            message = f"the ids of {_name(vocabulary)} start at 1, so the last one is past a table of `len(…)` rows"
+            yield Hazard(at, "error", message, "give the table one row more", related, origin=table.call.site)
+        elif size.op == "attr" and size.name == "vocab_size" and (added := tokens.additions(trace, vocabulary)):
+            message = (
+                f"`vocab_size` leaves out the tokens added to {_name(vocabulary)}, so their ids are past the table"
+            )
+            advice = "use `len(tokenizer)`, after the tokens are added"
+            yield Hazard(at, "error", message, advice, [*related, (added[0], "adds tokens")], origin=table.call.site)
+
+
+def _name(vocabulary: Vocabulary) -> str:
+    return f"`{vocabulary.value.label}`" if vocabulary.value.label else "the vocabulary"

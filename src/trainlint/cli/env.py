@@ -1,0 +1,63 @@
+"""`trainlint env`."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from trainlint import catalogue
+from trainlint.cli import options
+from trainlint.engine.run import shown
+from trainlint.environment import builds, locate
+from trainlint.environment import target as targets
+from trainlint.environment.pins import Pin, Setup
+from trainlint.errors import Unreadable, UsageError
+from trainlint.output.text import plain
+from trainlint.settings import Settings
+from trainlint.sources.workspace import Workspace
+
+
+@click.command("env")
+@click.argument("path", default=".")
+@options.target
+@options.config
+def command(path: str, target: list[str], config: str | None) -> int:
+    """Show the versions that are inferred for a file or folder, and the line that each comes from."""
+    place = Path(os.path.abspath(path))
+    if not place.exists():
+        raise UsageError(f"{path} does not exist")
+    folder, workspace = place if place.is_dir() else place.parent, Workspace({})
+    texts = options.resolver(config, Settings(target=tuple(target))).target(folder / "any.py")
+    env = locate.environment(workspace, folder, targets.parse(texts))
+    for number, setup in enumerate(env.setups, 1):
+        if len(env.setups) > 1:
+            click.echo(f"Alternative {number} of {len(env.setups)}:")
+        rows = [*_rows(setup)]
+        if gpu := env.target.gpu:
+            rows.append((f"gpu {gpu.name} (sm_{gpu.capability[0]}{gpu.capability[1]})", "--target"))
+        width = max((len(value) for value, _ in rows), default=0)
+        click.echo("".join(plain(f"{value:{width}}  {source}") + "\n" for value, source in rows))
+    for file in (file for each in workspace.upwards(folder) for file in locate.pin_files(workspace, each)):
+        try:
+            locate.pins(workspace, file)
+        except Unreadable as error:
+            click.echo(plain(f"skipped {shown(file)}: {error.cause}"), err=True)
+    click.echo("For a library with no version here, the newest release that trainlint knows is assumed.")
+    return 0
+
+
+def _source(pin: Pin) -> str:
+    return f"{shown(pin.site.document.path)}:{pin.site.line}" if pin.site else "--target"
+
+
+def _rows(setup: Setup) -> Iterator[tuple[str, str]]:
+    for library in catalogue.table("libraries"):
+        pin = setup.get(library)
+        if pin and pin.versions:
+            yield f"{pin}{f' ({pin.build})' if pin.build.strip('?') else ''}", _source(pin)
+        elif paired := builds.companion(setup, library):
+            yield str(paired), f"{_source(paired)}, as the matching release"
+        for toolkit in ("cuda", "cudnn") if pin else ():
+            if (bundled := builds.toolkit(setup, library, toolkit)) and bundled is not setup.get(toolkit):
+                yield str(bundled), f"{_source(bundled)}, in the wheel of {library}"

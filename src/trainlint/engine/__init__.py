@@ -1,0 +1,1 @@
+"""Runs the checks over files: selection, placement, suppression, the cache and the workers."""

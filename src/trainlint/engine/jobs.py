@@ -1,0 +1,71 @@
+"""What is asked of one file, what comes of it, and how that is cached."""
+
+import os
+import sys
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from trainlint import catalogue
+from trainlint.findings import Finding
+from trainlint.sources.store import Store
+from trainlint.sources.workspace import Dependency, Workspace, digest
+from trainlint.version import VERSION
+
+_PACKAGE = Path(__file__).parent.parent
+
+
+class Job(NamedTuple):
+    path: Path
+    named: bool
+    rules: frozenset[str]
+    target: tuple[str, ...]
+
+
+class Outcome(msgspec.Struct, array_like=True):
+    """Paths are absolute here."""
+
+    findings: list[Finding] = []
+    skipped: str | None = None
+    fault: str | None = None
+    partly_analysed: bool = False
+    consulted: list[tuple[Dependency, str]] = []
+
+
+@cache
+def edition(*folders: Path) -> str:
+    """Changes with our code and tables, also in an editable install, where the version stands still."""
+    files = (path for folder in folders for path in sorted(folder.rglob("*")) if path.suffix in (".py", ".toml"))
+    stamps = [(path.name, (stat := os.stat(path)).st_size, stat.st_mtime_ns) for path in files]
+    return f"{VERSION}-{digest(ascii([sys.version_info[:2], stamps]).encode())[:12]}"
+
+
+def module_store(folder: Path | None) -> Store:
+    return Store(folder, edition(_PACKAGE / "sources" / "python"))
+
+
+class Results:
+    """Outcomes, valid while all that was consulted for them is unchanged."""
+
+    def __init__(self, workspace: Workspace, folder: Path | None) -> None:
+        self._workspace = workspace
+        self._store = module_store(folder)
+        self._decoder = msgspec.msgpack.Decoder(tuple[str, Outcome])
+        self._edition = edition(_PACKAGE, catalogue.folder())
+
+    def _key(self, job: Job) -> str:
+        root = self._workspace.root(job.path.parent)
+        return digest(ascii([str(job.path), str(root), job.named, sorted(job.rules), job.target]).encode())
+
+    def get(self, job: Job) -> Outcome | None:
+        made_by, outcome = self._store.get(self._key(job), self._decoder) or ("", None)
+        if made_by != self._edition or not outcome or not outcome.consulted:
+            return None
+        fresh = all(self._workspace.fingerprint(each) == known for each, known in outcome.consulted)
+        return outcome if fresh else None
+
+    def put(self, job: Job, outcome: Outcome) -> None:
+        if not outcome.fault:
+            self._store.put(self._key(job), (self._edition, outcome))

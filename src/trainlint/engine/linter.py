@@ -1,0 +1,133 @@
+"""Lints one file, of whichever kind."""
+
+import re
+import traceback
+from collections.abc import Iterator, Mapping
+from functools import partial
+from pathlib import Path
+
+from trainlint.analysis.entries import analyse
+from trainlint.analysis.events import Event
+from trainlint.analysis.trace import Program
+from trainlint.checks.registry import Hazard, registry
+from trainlint.engine import placement
+from trainlint.engine.jobs import Job, Outcome, module_store
+from trainlint.engine.suppression import Suppressions
+from trainlint.environment import locate, target
+from trainlint.environment.model import Environment
+from trainlint.errors import Unreadable
+from trainlint.findings import SEVERITIES, Finding
+from trainlint.sources import config
+from trainlint.sources.document import Site
+from trainlint.sources.kinds import CONFIGS, Kind, kind_of
+from trainlint.sources.python.modules import Modules
+from trainlint.sources.python.parse import Binary
+from trainlint.sources.workspace import Workspace
+
+Placed = tuple[str, Hazard, Site]
+# No config check can fire without one of these, so data files need not be parsed.
+_CONFIG_WORDS = re.compile(r"(?i)(?:cuda|gpu|device|map_location|_target_|class_path)\w*[\"']?\s*\+?[:=]")
+
+
+class Linter:
+    def __init__(self, buffers: Mapping[Path, str | bytes], cache: Path | None) -> None:
+        self._workspace = Workspace(buffers)
+        self._modules = Modules(self._workspace, module_store(cache))
+        self._faults: list[str] = []
+
+    def lint(self, job: Job) -> Outcome:
+        self._faults = []
+        with self._workspace.recording() as consulted:
+            try:
+                outcome = self._lint(job)
+            except Unreadable as error:
+                # YAML and JSON that were only come across may be templates or data.
+                data = isinstance(error, Binary) or kind_of(job.path) in (Kind.YAML, Kind.JSON, Kind.SHELL)
+                outcome = Outcome(skipped=error.cause) if data and not job.named else placement.unreadable(job, error)
+            except Exception as error:  # a fault of ours costs this file only
+                outcome = Outcome()
+                self._note_fault("the analysis", error)
+        outcome.fault = "; ".join(dict.fromkeys(self._faults)) or None
+        outcome.consulted = [(each, self._workspace.fingerprint(each)) for each in sorted(consulted)]
+        return outcome
+
+    def _note_fault(self, part: str, error: Exception) -> None:
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        self._faults.append(f"{part} failed with {error!r:.200} at {Path(frame.filename).name}:{frame.lineno}")
+
+    def _environment(self, job: Job) -> Environment:
+        return locate.environment(self._workspace, job.path.parent, target.parse(job.target))
+
+    def _lint(self, job: Job) -> Outcome:
+        kind = kind_of(job.path)
+        if kind is None and not (job.named and job.path.suffix in ("", ".pyw")):
+            self._workspace.read(job.path)
+            return Outcome(skipped="trainlint does not read this kind of file")
+        if kind in (Kind.PYTHON, None):
+            program = analyse(self._modules, job.path)
+            placed = [each for each in self._python(job, program) if not self._reported_below(job, *each)]
+            suppressions = Suppressions(program.source.document, program.source.module.statements)
+            return Outcome(
+                _findings([*placed, *self._pins(job)], suppressions), partly_analysed=program.partly_analysed
+            )
+        document = self._workspace.document(job.path)
+        placed = list(self._pins(job))
+        if kind in CONFIGS and (job.named or kind is Kind.TOML or _CONFIG_WORDS.search(document.text)):
+            tree, env = config.read(self._workspace, job.path), self._environment(job)
+            checks = [(rule, check) for rule, check in registry().configs.items() if rule in job.rules]
+            placed += [(rule, each, placement.site_of(each.at)) for rule, check in checks for each in check(tree, env)]
+        return Outcome(_findings(placed, Suppressions(document, None)))
+
+    def _python(self, job: Job, program: Program) -> Iterator[Placed]:
+        env = self._environment(job)
+        for rule, check in registry().traces.items():
+            traces = [*program.traces, *(program.fragments if rule in registry().every_line else ())]
+            try:
+                hazards = [hazard for trace in traces for hazard in check(trace, env)] if rule in job.rules else []
+            except Exception as error:  # the other rules still run
+                self._note_fault(rule, error)
+                continue
+            for hazard in hazards:
+                site = program.place(hazard.at) if isinstance(hazard.at, Event) else hazard.at
+                if site and site.document is program.source.document:
+                    yield rule, hazard, site
+
+    def _pins(self, job: Job) -> Iterator[Placed]:
+        if not locate.reader_of(job.path) or not locate.read(self._workspace, job.path):
+            return
+        env = self._environment(job)
+        for rule, check in registry().pins.items():
+            for hazard in (each for setup in env.setups for each in check(setup, env)) if rule in job.rules else ():
+                site = placement.site_of(hazard.at)
+                if site.document.path == job.path:
+                    yield rule, hazard, site
+
+    def _reported_below(self, job: Job, rule: str, hazard: Hazard, site: Site) -> bool:
+        """Whether a file on the way to the hazard proves it alone, and at least as gravely."""
+        if not isinstance(hazard.at, Event):
+            return False
+        places = [hazard.at, *hazard.at.context.stack] if hazard.at.site != site else []
+        for path in dict.fromkeys(
+            each.site.document.path for each in places if each.site.document is not site.document
+        ):
+            below = job._replace(path=path, rules=frozenset({rule}))
+            known = self._workspace.memo(("hazards", below), partial(self._severities, below))
+            if known.get(placement.identity(rule, hazard), -1) >= SEVERITIES.index(hazard.severity):
+                return True
+        return False
+
+    def _severities(self, job: Job) -> dict[tuple[str, Site], int]:
+        placed = _distinct(list(self._python(job, analyse(self._modules, job.path))))
+        return {placement.identity(rule, hazard): SEVERITIES.index(hazard.severity) for rule, hazard, _ in placed}
+
+
+def _distinct(placed: list[Placed]) -> list[Placed]:
+    """Of several sightings of one hazard, the first of the gravest."""
+    best: dict[tuple[str, Site], Placed] = {}
+    for each in sorted(placed, key=lambda each: -SEVERITIES.index(each[1].severity)):
+        best.setdefault(placement.identity(*each[:2]), each)
+    return list({(rule, site, hazard.message): (rule, hazard, site) for rule, hazard, site in best.values()}.values())
+
+
+def _findings(placed: list[Placed], suppressions: Suppressions) -> list[Finding]:
+    return [placement.finding(*each) for each in _distinct(placed) if not suppressions.covering(each[0], each[2])]

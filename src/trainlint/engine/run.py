@@ -1,0 +1,80 @@
+"""One call of `check`: find the files, take what the cache has, lint the rest, and gather the report."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from trainlint.engine import workers
+from trainlint.engine.jobs import Job, Outcome, Results
+from trainlint.engine.placement import unreadable
+from trainlint.errors import Unreadable, UsageError
+from trainlint.findings import Finding, Location, Related, Report, Skipped, Summary
+from trainlint.settings import Resolver, Settings
+from trainlint.sources.discovery import Finder
+from trainlint.sources.workspace import Workspace
+
+
+class Run:
+    def __init__(self, command: Settings, config: Path | None, buffers: Mapping[Path, str | bytes]) -> None:
+        self._buffers = buffers
+        self._workspace = Workspace(buffers)
+        self._resolver = Resolver(self._workspace, command, config)
+
+    def check(self, paths: list[Path]) -> Report:
+        for path in paths:
+            if path not in self._buffers and not os.path.lexists(path):
+                raise UsageError(f"{shown(path)} does not exist")
+        command, scope = self._resolver.command, self._resolver.scope(Path.cwd())
+        finder = Finder(self._workspace, self._resolver.excludes, command.force_exclude or scope.settings.force_exclude)
+        cache = None
+        if not (command.no_cache or scope.settings.no_cache):
+            cache = scope.folder / (command.cache_dir or scope.settings.cache_dir or ".trainlint_cache")
+        results = Results(self._workspace, cache)
+        outcomes: dict[Path, Outcome] = {}
+        pending = []
+        for found in finder.find(paths):
+            job = Job(found.path, found.named, self._resolver.rules(found.path), self._resolver.target(found.path))
+            if found.error:
+                outcomes[job.path] = unreadable(job, Unreadable(found.error))
+            elif cached := results.get(job):
+                outcomes[job.path] = cached
+            else:
+                pending.append(job)
+        for job, outcome in workers.lint(pending, self._buffers, cache, command.jobs or scope.settings.jobs):
+            results.put(job, outcome)
+            outcomes[job.path] = outcome
+        return _report(dict(sorted(outcomes.items())))
+
+
+def shown(path: Path | str) -> str:
+    """Relative to the working directory, with `/`."""
+    try:
+        return Path(os.path.relpath(path)).as_posix()
+    except ValueError:  # on another drive
+        return Path(path).as_posix()
+
+
+def _relative(finding: Finding) -> Finding:
+    def place(location: Location) -> Location:
+        return replace(location, path=shown(location.path))
+
+    related = tuple(Related(each.message, place(each.location)) for each in finding.related)
+    return replace(finding, location=place(finding.location), related=related)
+
+
+def in_order(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    def position(finding: Finding) -> tuple[object, ...]:
+        at = finding.location
+        return at.path, at.cell or 0, at.line, at.column, finding.code, finding.message
+
+    return tuple(sorted(findings, key=position))
+
+
+def _report(outcomes: dict[Path, Outcome]) -> Report:
+    skipped = tuple(Skipped(shown(path), each.skipped) for path, each in outcomes.items() if each.skipped)
+    faults = tuple(Skipped(shown(path), each.fault) for path, each in outcomes.items() if each.fault)
+    partly = sum(each.partly_analysed for each in outcomes.values())
+    findings = in_order(_relative(finding) for each in outcomes.values() for finding in each.findings)
+    return Report(findings=findings, summary=Summary(len(outcomes) - len(skipped), skipped, partly, faults))

@@ -1,0 +1,57 @@
+"""`# noqa`, `# trainlint: ignore[…]` and `# trainlint: ignore-file[…]`."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from trainlint import catalogue
+from trainlint.sources.document import Document, Site
+from trainlint.sources.python import screening
+
+_MARK = r"(?:#|//)\s*"
+_OURS = re.compile(_MARK + r"trainlint\s*:\s*ignore(-file)?(?:\s*\[([^\]\n]*)\]|(?![\w\[-]))", re.IGNORECASE)
+_NOQA = re.compile(_MARK + r"noqa\b(?:\s*:\s*([A-Z]+\d*(?:[,\s]+[A-Z]+\d+)*))?", re.IGNORECASE)
+
+
+@dataclass
+class Directive:
+    site: Site
+    selectors: list[str]  # empty for all rules
+    whole_file: bool
+    is_noqa: bool
+
+    def names(self, rule: str) -> bool:
+        return not self.selectors or any(
+            each.name == rule for text in self.selectors for each in catalogue.matching(text)
+        )
+
+
+def _directives(document: Document, comments: Iterable[re.Match[str]]) -> Iterator[Directive]:
+    for comment in comments:
+        for pattern in (_OURS, _NOQA):
+            for match in pattern.finditer(document.text, comment.start(), comment.end()):
+                selectors = re.findall(r"[\w-]+", match[pattern.groups] or "")
+                whole_file = pattern is _OURS and bool(match[1])
+                yield Directive(Site(document, *match.span()), selectors, whole_file, pattern is _NOQA)
+
+
+class Suppressions:
+    """`statements` are those of a Python file; elsewhere a comment covers its own line."""
+
+    def __init__(self, document: Document, statements: list[tuple[int, int]] | None) -> None:
+        self._statements = statements or []
+        self.directives: list[Directive] = []
+        if re.search("noqa|trainlint", document.text, re.IGNORECASE):
+            comments = (
+                re.finditer(r"(?:#|//).*", document.text) if statements is None else screening.comments(document.text)
+            )
+            self.directives = list(_directives(document, comments))
+
+    def covering(self, rule: str, site: Site) -> list[Directive]:
+        start, end = site.start, site.end
+        at = bisect_right(self._statements, start, key=lambda span: span[0]) - 1
+        if at >= 0 and start < self._statements[at][1]:
+            start, end = self._statements[at]
+        lines = range(site.document.position(start)[0], site.document.position(end)[0] + 1)
+        return [each for each in self.directives if (each.whole_file or each.site.line in lines) and each.names(rule)]

@@ -1,0 +1,58 @@
+"""Which CUDA and cuDNN a framework runs with. A wheel brings its own, whatever the machine has."""
+
+import re
+from dataclasses import replace
+
+from packaging.specifiers import SpecifierSet
+
+from trainlint import catalogue
+from trainlint.environment.pins import Pin, Setup, series
+
+
+def toolkit(setup: Setup, framework: str, library: str) -> Pin | None:
+    """`cuda` or `cudnn` for a framework: the target, else what its pinned wheel was built with, else the machine's."""
+    machine, pin = setup.get(library), setup.get(framework)
+    if machine and machine.origin == "target":
+        return machine
+    if not pin or not pin.versions or framework not in ("torch", "paddle"):
+        return machine
+    if machine and machine.site and pin.site and machine.site[:2] == pin.site[:2]:  # one tag or build string
+        return machine
+    if library == "cuda" and pin.origin == "conda":
+        return machine
+    build = paddle_build(pin) if framework == "paddle" else torch_build(pin)
+    if library not in build:
+        return None
+    return replace(pin, library=library, versions=SpecifierSet(series(build[library])))
+
+
+def paddle_build(pin: Pin) -> dict[str, str]:
+    version = pin.exact
+    if version is None or pin.origin == "image":
+        return {}
+    for row in catalogue.table("builds")["paddle"]:
+        if row.get("post") == version.post and version.base_version in SpecifierSet(row["versions"]):
+            return dict(row)
+    return {}
+
+
+def torch_build(pin: Pin) -> dict[str, str]:
+    version = pin.exact
+    if version is None or pin.origin not in ("pip", "target"):
+        return {}
+    release = catalogue.table("builds")["torch"].get(f"{version.major}.{version.minor}", {})
+    tag = re.fullmatch(r"cu(\d+)(\d)", pin.build)
+    cuda = f"{tag[1]}.{tag[2]}" if tag else None if pin.build else release.get("default")
+    return {"cuda": cuda, **release.get("builds", {}).get(cuda, {})} if cuda else {}
+
+
+def companion(setup: Setup, library: str) -> Pin | None:
+    """torch and torchvision are released in pairs, so a pin of one decides the other."""
+    other = setup.get({"torch": "torchvision", "torchvision": "torch"}.get(library, ""))
+    if not other or not other.exact:
+        return None
+    for torch, release in catalogue.table("builds")["torch"].items():
+        pair = {"torch": torch, "torchvision": release["torchvision"]}
+        if pair[other.library] == f"{other.exact.major}.{other.exact.minor}":
+            return replace(other, library=library, versions=SpecifierSet(series(pair[library])))
+    return None

@@ -1,0 +1,110 @@
+"""Finds the pin files that apply to a folder, and combines them into alternative setups."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from trainlint.environment import conda, docker, modulefiles, projects, requirements
+from trainlint.environment.model import Environment
+from trainlint.environment.pins import Pin, Setup
+from trainlint.environment.target import Target
+from trainlint.errors import Unreadable
+from trainlint.sources.kinds import Kind, kind_of
+from trainlint.sources.workspace import Workspace
+
+Reader = Callable[[Workspace, Path], list[Pin]]
+_BY_NAME: dict[str, Reader] = {"pyproject.toml": projects.pyproject, "setup.py": projects.setup_py}
+_BY_KIND: dict[Kind | None, Reader] = {
+    Kind.REQUIREMENTS: requirements.read,
+    Kind.DOCKERFILE: docker.read,
+    Kind.SHELL: modulefiles.read,
+    Kind.SETUP_CFG: projects.setup_cfg,
+    Kind.LOCK: projects.lock,
+    Kind.YAML: conda.read,
+}
+# Folders whose pins belong to their parent.
+_ANNEX = re.compile(r"docker(files)?|containers?|requirements|reqs|envs?|environments?|conda|slurm|scripts|jobs", re.I)
+
+
+def reader_of(path: Path) -> Reader | None:
+    return _BY_NAME.get(path.name.lower()) or _BY_KIND.get(kind_of(path))
+
+
+def environment(workspace: Workspace, folder: Path, target: Target) -> Environment:
+    setups = [] if target.latest else workspace.memo(("setups", folder), lambda: _setups(workspace, folder))
+    return Environment(setups or [{}], target)
+
+
+def _setups(workspace: Workspace, folder: Path) -> list[Setup]:
+    """The nearest pins decide. Folders further up add only the libraries that those leave out."""
+    above: list[Setup] = []
+    if folder != workspace.root(folder):
+        above = workspace.memo(("setups", folder.parent), lambda: _setups(workspace, folder.parent))
+    own = _combine(
+        [(reader_of(path), setup) for path in pin_files(workspace, folder) for setup in read(workspace, path)]
+    )
+    if not own or not above:
+        return own or above
+    # An environment of its own brings its own toolkit.
+    mentioned = {library for setup in own for library in setup}
+    if mentioned & {"torch", "paddle", "tensorflow", "mxnet", "chainer"}:
+        return own
+    inherited = [{library: pin for library, pin in setup.items() if library not in mentioned} for setup in above]
+    return _distinct([outer | setup for setup in own for outer in inherited])
+
+
+def pin_files(workspace: Workspace, folder: Path) -> list[Path]:
+    annexes = [folder / name for name in sorted(workspace.listing(folder).folders) if _ANNEX.fullmatch(name)]
+    paths = [each / name for each in (folder, *annexes) for name in sorted(workspace.listing(each).files)]
+    return [path for path in paths if reader_of(path)]
+
+
+def pins(workspace: Workspace, path: Path) -> list[Pin]:
+    reader = reader_of(path)
+    return workspace.memo(("pins", path), lambda: reader(workspace, path)) if reader else []
+
+
+def read(workspace: Workspace, path: Path) -> list[Setup]:
+    """A file's setups: more than one if it pins a library differently under markers or extras."""
+    try:
+        found = pins(workspace, path)
+    except Unreadable:  # reported when that file itself is checked
+        return []
+    options: dict[str, list[Pin]] = {}
+    for pin in found:
+        known = options.setdefault(pin.library, [])
+        if known and not (pin.conditional and known[-1].conditional):
+            tighter = pin if pin.exact or not known[-1].versions else known[-1]
+            known[-1] = replace(
+                tighter, versions=known[-1].versions & pin.versions if not tighter.exact else tighter.versions
+            )
+        else:
+            known.append(pin)
+    count = max(map(len, options.values()), default=0)
+    return [{library: each[min(at, len(each) - 1)] for library, each in options.items()} for at in range(count)]
+
+
+def _combine(siblings: list[tuple[Reader | None, Setup]]) -> list[Setup]:
+    """Files of different kinds complete one another: a Dockerfile installs the requirements, a lock narrows ranges."""
+    combined = []
+    for kind, own in siblings:
+        setup = dict(own)
+        for other_kind, other in siblings:
+            rivals = other_kind is kind and kind is not requirements.read
+            if rivals or any(_conflict(setup[library], pin) for library, pin in other.items() if library in setup):
+                continue
+            for library, pin in other.items():
+                if library not in setup or not setup[library].versions or (pin.exact and not setup[library].exact):
+                    setup[library] = pin
+        combined.append(setup)
+    return _distinct(combined)
+
+
+def _conflict(one: Pin, other: Pin) -> bool:
+    pairs = [(exact, rest) for pin, rest in ((one, other), (other, one)) if (exact := pin.exact)]
+    return bool(pairs) and not any(rest.admits(exact) for exact, rest in pairs)
+
+
+def _distinct(setups: list[Setup]) -> list[Setup]:
+    return list({frozenset(setup.items()): setup for setup in setups}.values())

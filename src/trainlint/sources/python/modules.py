@@ -1,0 +1,74 @@
+"""Loads lowered modules, and finds the file that an import means."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from trainlint.sources.document import Document
+from trainlint.sources.python import ir, parse
+from trainlint.sources.store import Store
+from trainlint.sources.workspace import Workspace, digest
+
+
+class Source(NamedTuple):
+    document: Document
+    module: ir.Module
+
+
+class Modules:
+    def __init__(self, workspace: Workspace, store: Store) -> None:
+        self.workspace = workspace
+        self._store = store
+        self._decoder = msgspec.msgpack.Decoder(ir.Module)
+
+    def load(self, path: Path) -> Source:
+        return self.workspace.memo(("module", path), lambda: self._load(path))
+
+    def _load(self, path: Path) -> Source:
+        document = Document(path, parse.python_text(self.workspace.read(path)))
+        key = digest(document.text.encode())
+        module = self._store.get(key, self._decoder)
+        if module is None:
+            module = parse.lower(document.text)
+            self._store.put(key, module)
+        return Source(document, module)
+
+    def search_path(self, script: Path) -> list[Path]:
+        """Where a script's imports are looked for, in order: its folder, those above it, and their `src/`."""
+
+        def find() -> list[Path]:
+            chain = self.workspace.upwards(script.parent)
+            # Inside a package, `import utils` rarely means the sibling, so packages come last.
+            chain.sort(key=lambda folder: "__init__.py" in self.workspace.listing(folder).files)
+            return [*chain, *(folder / "src" for folder in chain if "src" in self.workspace.listing(folder).folders)]
+
+        return self.workspace.memo(("search path", script.parent), find)
+
+    def child(self, folder: Path, name: str) -> Path | None:
+        """A package's `__init__.py`, a module's file, or the folder of a namespace package."""
+        listing = self.workspace.listing(folder)
+        if name in listing.folders and "__init__.py" in self.workspace.listing(folder / name).files:
+            return folder / name / "__init__.py"
+        if f"{name}.py" in listing.files:
+            return folder / f"{name}.py"
+        return folder / name if name in listing.folders else None
+
+    def find(self, folders: Sequence[Path], dotted: str) -> Path | None:
+        """The first whole match. As in Python, a mere folder loses to a module further on."""
+        matches = [path for folder in folders if (path := self._descend(folder, dotted.split(".")))]
+        return next((path for path in matches if path.suffix == ".py"), matches[0] if matches else None)
+
+    def _descend(self, folder: Path, names: list[str]) -> Path | None:
+        path = self.child(folder, names[0])
+        if path is None or len(names) == 1:
+            return path
+        package = package_folder(path)
+        return package and self._descend(package, names[1:])
+
+
+def package_folder(path: Path) -> Path | None:
+    if path.name == "__init__.py":
+        return path.parent
+    return None if path.suffix == ".py" else path

@@ -1,0 +1,40 @@
+"""The cache on disk. It is disposable: any failure to read or write it is a miss."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+T = TypeVar("T")
+_MARKERS = {".gitignore": "*\n", "CACHEDIR.TAG": "Signature: 8a477f597d28d172789f06886806bc55\n"}
+
+
+class Store:
+    """With no folder, nothing is kept. `edition` names the code and tables that the entries came from."""
+
+    def __init__(self, folder: Path | None, edition: str) -> None:
+        self._folder = folder and folder / edition
+
+    def get(self, key: str, decoder: "msgspec.msgpack.Decoder[T]") -> T | None:
+        if self._folder:
+            with suppress(OSError, ValueError, RecursionError, msgspec.MsgspecError):
+                return decoder.decode((self._folder / key).read_bytes())
+        return None
+
+    def put(self, key: str, value: object) -> None:
+        if not self._folder:
+            return
+        draft = self._folder / f"{key}.{os.urandom(6).hex()}"
+        with suppress(OSError, ValueError, RecursionError):
+            if not self._folder.is_dir():
+                self._folder.mkdir(parents=True, exist_ok=True)
+                # In our own subfolder, since `--cache-dir` may name one that holds the user's files.
+                for name, text in _MARKERS.items():
+                    (self._folder / name).write_text(text)
+            try:
+                draft.write_bytes(msgspec.msgpack.encode(value))
+                draft.replace(self._folder / key)
+            finally:
+                draft.unlink(missing_ok=True)
