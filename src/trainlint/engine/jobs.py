@@ -1,6 +1,5 @@
 """What is asked of one file, what comes of it, and how that is cached."""
 
-import os
 import sys
 from functools import cache
 from pathlib import Path
@@ -38,8 +37,7 @@ class Outcome(msgspec.Struct, array_like=True):
 def edition(*folders: Path) -> str:
     """Changes with our code and tables, also in an editable install, where the version stands still."""
     files = (path for folder in folders for path in sorted(folder.rglob("*")) if path.suffix in (".py", ".toml"))
-    stamps = [(path.name, (stat := os.stat(path)).st_size, stat.st_mtime_ns) for path in files]
-    return f"{VERSION}-{digest(ascii([sys.version_info[:2], stamps]).encode())[:12]}"
+    return f"{VERSION}-{digest(b''.join([sys.version.encode(), *map(Path.read_bytes, files)]))[:12]}"
 
 
 def module_store(folder: Path | None) -> Store:
