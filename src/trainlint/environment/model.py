@@ -1,16 +1,34 @@
 """The environment of a file, as checks query it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from trainlint.environment.builds import companion
 from trainlint.environment.pins import Pin, Setup
 from trainlint.environment.target import Target
+from trainlint.sources.document import Site
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A command that starts the file under a launcher. A count is None where the command leaves it open."""
+
+    launcher: str  # its name in `rules/launchers.toml`
+    site: Site
+    nodes: int | None
+    processes: int | None
+    passes_flag: bool  # the script is given its local rank as an option
+    documented: bool  # an example in a README, which need not be the only way
+
+    @property
+    def is_parallel(self) -> bool:
+        return self.nodes != 1 or self.processes != 1
 
 
 @dataclass
 class Environment:
     pinned: list[Setup]  # alternatives; never empty
     target: Target
+    launches: list[Launch] = field(default_factory=list)
 
     @property
     def setups(self) -> list[Setup]:

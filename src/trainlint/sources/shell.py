@@ -49,3 +49,10 @@ def script(document: Document) -> Iterator[list[Word]]:
                 variables[pair[1]] = pair[2]
             else:
                 yield words
+
+
+def directives(document: Document, name: str) -> Iterator[Word]:
+    """The words of the comments that a batch system reads, such as `#SBATCH --nodes=2`."""
+    for match in re.finditer(rf"(?m)^#{name}[ \t]+([^#\n]*)", document.text):
+        for words in commands(match[1], Site(document, *match.span(1)), {}):
+            yield from words

@@ -1,0 +1,69 @@
+"""Finds the commands that start a Python file as several processes."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from trainlint.environment.launchers import launches_in
+from trainlint.environment.model import Launch
+from trainlint.errors import Unreadable
+from trainlint.sources.kinds import Kind, kind_of
+from trainlint.sources.workspace import Workspace
+
+# Folders whose scripts launch the code of their parent.
+_ANNEX = re.compile(r"(?:\w+[_-])?(?:scripts?|slurm|sbatch|jobs|tools|bin|sh|shell|launch\w*|cluster)", re.I)
+MAX_SCRIPTS = 200  # per folder, with its annexes
+
+
+def of(workspace: Workspace, path: Path) -> list[Launch]:
+    """The launches of a file, from the scripts and READMEs in its folder and above it."""
+    return workspace.memo(("launches", path.parent), lambda: _visible(workspace, path.parent)).get(path, [])
+
+
+def _visible(workspace: Workspace, folder: Path) -> dict[Path, list[Launch]]:
+    found: dict[Path, list[Launch]] = {}
+    above = workspace.upwards(folder)
+    for script in dict.fromkeys(script for each in above for script in _scripts(workspace, each)):
+        for target, launch in _read(workspace, script):
+            if target.parent == folder:
+                found.setdefault(target, []).append(launch)
+    return found
+
+
+def _scripts(workspace: Workspace, folder: Path) -> list[Path]:
+    def subfolders(parent: Path) -> list[Path]:
+        return [parent / name for name in sorted(workspace.listing(parent).folders)]
+
+    def find() -> list[Path]:
+        annexes = [each for each in subfolders(folder) if _ANNEX.fullmatch(each.name)]
+        folders = [folder, *annexes, *(inner for annex in annexes for inner in subfolders(annex))]
+        paths = (each / name for each in folders for name in sorted(workspace.listing(each).files))
+        return [*[path for path in paths if kind_of(path) is Kind.SHELL][:MAX_SCRIPTS], folder / "README.md"]
+
+    return workspace.memo(("launch scripts", folder), find)
+
+
+def _read(workspace: Workspace, script: Path) -> list[tuple[Path, Launch]]:
+    def resolve() -> Iterator[tuple[Path, Launch]]:
+        for name, folder, launch in launches_in(workspace.document(script)):
+            if target := _target(workspace, script, f"{folder}/{name}") or _target(workspace, script, name):
+                yield target, launch
+
+    try:
+        return workspace.memo(("launches in", script), lambda: list(resolve()))
+    except Unreadable:
+        return []
+
+
+def _target(workspace: Workspace, script: Path, name: str) -> Path | None:
+    """The working directory is unknown: it may be the script's folder or any above it."""
+    chain = workspace.upwards(script.parent)
+    relative = re.sub(r".*[$`][^/]*/", "", name)  # `$ROOT/tools/train.py`
+    parts = relative.split("/")
+    # An absolute path is that of a checkout on some other machine.
+    tails = ["/".join(parts[at:]) for at in range(1, len(parts))] if relative.startswith(("/", "~")) else [relative]
+    for path in (Path(os.path.normpath(folder / tail)) for tail in tails for folder in chain):
+        if path.parent.is_relative_to(chain[-1]) and path.name in workspace.listing(path.parent).files:
+            return path
+    return None
