@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 from packaging.specifiers import SpecifierSet
+from packaging.version import Version
 
 from trainlint import catalogue
 from trainlint.environment.pins import Pin, Setup, series
@@ -36,13 +37,37 @@ def paddle_build(pin: Pin) -> dict[str, str]:
     return {}
 
 
+def tagged_cuda(pin: Pin) -> str | None:
+    """The CUDA that `+cu118` or an index names."""
+    tag = re.fullmatch(r"cu(\d+)(\d)", pin.build)
+    return f"{tag[1]}.{tag[2]}" if tag else None
+
+
+def torch_releases(pin: Pin) -> list[str]:
+    """The series of torch that a pin admits, oldest first; none if it also admits one that the tables lack."""
+    known = list(catalogue.table("builds")["torch"])
+    if pin.admits_from(after(known[-1])) or (pin.exact and pin.exact.is_prerelease):
+        return []
+    return [each for each in known if overlaps(pin, each, each)]
+
+
+def after(release: str) -> str:
+    """The series that follows `2.4`."""
+    version = Version(release)
+    return f"{version.major}.{version.minor + 1}"
+
+
+def overlaps(pin: Pin, first: str, last: str) -> bool:
+    """Whether a pin admits anything from one series up to and including another."""
+    return pin.admits_from(first) and pin.admits_below(after(last))
+
+
 def torch_build(pin: Pin) -> dict[str, str]:
     version = pin.exact
     if version is None or pin.origin not in ("pip", "target"):
         return {}
     release = catalogue.table("builds")["torch"].get(f"{version.major}.{version.minor}", {})
-    tag = re.fullmatch(r"cu(\d+)(\d)", pin.build)
-    cuda = f"{tag[1]}.{tag[2]}" if tag else None if pin.build else release.get("default")
+    cuda = tagged_cuda(pin) if pin.build else release.get("default")
     return {"cuda": cuda, **release.get("builds", {}).get(cuda, {})} if cuda else {}
 
 

@@ -1,0 +1,64 @@
+from collections.abc import Iterator
+from typing import Any
+
+from trainlint import catalogue
+from trainlint.analysis import defaults
+from trainlint.analysis.events import Call
+from trainlint.analysis.trace import Trace
+from trainlint.analysis.values import Const, Obj, Ref, Value, ancestors, string
+from trainlint.analysis.vocabulary import argument, sounds_like
+from trainlint.checks.registry import Hazard, check
+from trainlint.environment.model import Environment
+
+
+@check("gpu-lacks-feature")
+def gpu_lacks_feature(trace: Trace, env: Environment) -> Iterator[Hazard]:
+    if not (gpu := env.target.gpu):
+        return
+    for name, feature in catalogue.table("gpus")["feature"].items():
+        limit, severity = feature, feature["severity"]
+        if list(gpu.capability) >= feature["capability"] and (supported := feature.get("supported")):
+            limit, severity = feature if env.certainly_below("torch", supported["torch"]) else supported, "warning"
+        if list(gpu.capability) >= limit["capability"]:
+            continue
+        # One choice of precision shows in many calls, so only the first is reported.
+        if call := next(filter(_reaches_gpu, _uses(trace, name, feature)), None):
+            needed, has = (".".join(map(str, each)) for each in (limit["capability"], gpu.capability))
+            message = f"{feature['title']} needs compute capability {needed}, and the {gpu.name} has {has}"
+            yield Hazard(call, severity, f"{message}: {limit['effect']}", feature["advice"])
+
+
+def _uses(trace: Trace, name: str, feature: dict[str, Any]) -> list[Call]:
+    def asks(value: Value | None) -> bool:
+        value = defaults.chosen(value)
+        return (value.name if isinstance(value, Ref) else string(value)) in feature.get("values", ())
+
+    found = [
+        call
+        for call in trace.calls("switches-features")
+        if any(asks(call.argument(each)) for each in feature.get("switches", ()))
+        or any(_constant(call, each) is True for each in feature["flags"])
+    ]
+    found += [call for call in trace.calls("casts") if any(map(asks, call.inputs()))]
+    # A class that nothing here builds may be one of several implementations.
+    found += trace.calls(f"needs-{name}") if not trace.receiver else []
+    # A script that only converts weights may never touch the GPU.
+    trains = trace.calls("optimizer") or trace.methods("backward")
+    return sorted((call for call in found if trains or "casts" not in call.kinds), key=lambda call: call.index)
+
+
+def _constant(call: Call, keyword: str, absent: object = None) -> object:
+    value = defaults.chosen(call.argument(keyword))
+    return absent if keyword not in call.keywords else value.value if isinstance(value, Const) else None
+
+
+def _reaches_gpu(call: Call) -> bool:
+    device = string(defaults.chosen(argument(call, "runs-on"))) or ""
+    elsewhere = device in ("cpu", "mps", "xpu", "xla", "tpu") or ".cpu." in call.name or _constant(call, "use_cpu")
+    enabled = _constant(call, "enabled", True) is True and _constant(call, "disable", False) is False
+    if elsewhere or not enabled or _constant(call, "backend", "inductor") != "inductor":
+        return False
+    asked = (each for each in ancestors(*call.context.facts) if isinstance(each, Obj))
+    tested = any(sounds_like("gpu-test", each.name) and "counts-emulation" not in each.kinds for each in asked)
+    caught = any(isinstance(each, Obj) and each.op == "catch" for each in call.context.blocks)
+    return not tested and not caught and defaults.hold(call.context.guards)

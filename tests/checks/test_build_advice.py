@@ -1,0 +1,25 @@
+"""The pin rules name what to install instead, and that must work."""
+
+import pytest
+from projects import lint
+
+from trainlint import catalogue
+from trainlint.environment.gpus import Build, working_builds
+
+
+def test_cuda_9_on_turing_names_the_error_and_builds_that_work():
+    (finding,) = lint({"requirements.txt": "torch==1.1.0\n"}, target=["gpu=T4"])
+    assert "cuda runtime error (11)" in finding.message
+    assert "CUDA 10.0 build of torch 1.1" in finding.help
+    assert "torch 1.2 from PyPI" in finding.help
+
+
+@pytest.mark.parametrize("family", catalogue.table("gpus")["family"], ids=lambda family: family["examples"][0])
+def test_the_advised_release_is_not_reported_in_turn(family):
+    advised = working_builds(Build("1.1", "9.0"), tuple(family["capability"]))[-1]
+    assert not lint({"requirements.txt": f"torch=={advised.release}.0\n"}, target=[f"gpu={family['examples'][0]}"])
+
+
+def test_a_mismatch_names_both_ways_out():
+    (finding,) = lint({"requirements.txt": "torch==1.10.0\ntorchvision==0.11.2\n"}, select=["pin-mismatch"])
+    assert finding.help == "pin torchvision 0.11.1, or torch 1.10.1"
