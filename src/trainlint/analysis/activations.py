@@ -1,0 +1,64 @@
+"""What last shaped the numbers in a tensor: a softmax, a sigmoid, a linear layer, or something else."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from trainlint.analysis import networks, order
+from trainlint.analysis.events import Call
+from trainlint.analysis.logic import Facts
+from trainlint.analysis.trace import Trace
+from trainlint.analysis.values import Dict, Obj, Value, may_be_same
+
+_OUTPUTS = frozenset({"gives-probabilities", "gives-sigmoid", "gives-logits"})
+_MAX_DEPTH = 12
+
+
+class Producer(NamedTuple):
+    kind: str  # one of the `gives-` kinds, or "" for anything else
+    call: Call | None
+    facts: Facts
+
+
+def kinds_of(trace: Trace, call: Call) -> frozenset[str]:
+    """The kinds of a library function, or of the library layer that the call runs."""
+    if call.function:
+        return frozenset()
+    layer = networks.applied(call)
+    if call.name:  # a constructor gives a layer, and not its output
+        return frozenset() if call.name.rpartition(".")[2][:1].isupper() else call.kinds
+    while isinstance(layer, Obj) and "layer-sequence" in layer.kinds:
+        layer = _last_layer(trace, layer)
+    if isinstance(layer, Obj) and layer.cls and layer.cls.find("forward") and call.method != "forward":
+        return frozenset()
+    return layer.kinds if layer and layer.kinds else call.kinds
+
+
+def _last_layer(trace: Trace, sequence: Obj) -> Value | None:
+    made = sequence.call
+    grown = (call.receiver for each in trace.with_setup() for call in each.calls("grows-layers"))
+    if (
+        sequence.cls
+        or not made
+        or not made.args
+        or made.more
+        or any(each and may_be_same(each, sequence) for each in grown)
+    ):
+        return None
+    last = made.args[-1]
+    return None if isinstance(last, Dict) else last
+
+
+def producers(trace: Trace, value: Value, facts: Facts | None = None, depth: int = _MAX_DEPTH) -> Iterator[Producer]:
+    """One for each thing that the value may be, looking through changes of shape."""
+    for option, given in order.alternatives(value, facts):
+        call = option.call if isinstance(option, Obj) and option.op == "call" else None
+        kinds = kinds_of(trace, call) if call else frozenset()
+        source = None
+        if call and "rearranges" in kinds:
+            source = call.receiver if "rearranges" in call.kinds and call.receiver else call.argument("input", 0)
+        elif isinstance(option, Obj) and option.op == "item" and not option.name:
+            source = option.operands[0]
+        if source and depth:
+            yield from producers(trace, source, given, depth - 1)
+        else:
+            yield Producer(min(kinds & _OUTPUTS, default=""), call, given)

@@ -1,0 +1,163 @@
+"""The mode that a network is in when it runs, and whether autograd is recording."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from trainlint.analysis import networks, order
+from trainlint.analysis.events import Call, Event, Loop, Store
+from trainlint.analysis.networks import Forward
+from trainlint.analysis.optimization import optimizer_steps
+from trainlint.analysis.trace import Trace, per_trace
+from trainlint.analysis.values import Const, Obj, Ref, Value, ancestors, leaves, names, string
+from trainlint.analysis.vocabulary import argument, sounds_like, vocabulary
+
+Mode = Literal["train", "eval"]
+
+
+class Switch(NamedTuple):
+    """Something that sets a network's mode. Without a `mode`, it may have set either."""
+
+    event: Event
+    mode: Mode | None
+
+
+@per_trace
+def _setters(trace: Trace) -> list[tuple[Value, Switch]]:
+    found = [(store.target, Switch(store, None)) for store in trace.of(Store) if string(store.key) == "training"]
+    for call in trace.of(Call):
+        if call.receiver is None or call.function or not sounds_like("changes-mode", call.method):
+            continue
+        flag = call.argument("mode", 0)
+        mode: Mode | None = None
+        if call.method in ("train", "eval") and not call.inputs():
+            mode = "train" if call.method == "train" else "eval"
+        elif call.method == "train" and isinstance(flag, Const) and not flag.symbol:
+            mode = "train" if flag.value else "eval"
+        found.append((call.receiver, Switch(call, mode)))
+    return found
+
+
+@per_trace
+def _known_switches(trace: Trace) -> dict[Value, list[Switch]]:
+    return {}
+
+
+def switches(trace: Trace, network: Value) -> list[Switch]:
+    """All that may set the mode of a network or of a part of it, in order."""
+    known = _known_switches(trace)
+    if network not in known:
+        runs = {forward.call for forward in networks.forwards(trace)}
+        found = [Switch(call, None) for call in trace.escapes(network) if call not in runs]
+        for target, switch in _setters(trace):
+            if networks.holds(target, network):
+                found.append(switch)
+            elif networks.related(target, network) or _is_anonymous(target):
+                found.append(Switch(switch.event, None))
+        known[network] = sorted(found, key=lambda switch: switch.event.index)
+    return known[network]
+
+
+def _is_anonymous(value: Value) -> bool:
+    """An entry of a container that cannot be seen may be any network."""
+    return any(isinstance(leaf, Obj) and leaf.op in ("element", "item") for leaf in leaves(value))
+
+
+def last_switches(trace: Trace, forward: Forward) -> Iterator[tuple[Switch | None, Loop | None]]:
+    """The latest switch before a run, by each way of getting there: round one of its loops, or straight from the top.
+
+    A way round a loop that switches nothing is left out. From the top, None means that nothing has set the mode.
+    """
+    call = forward.call
+    possible = [each for each in switches(trace, forward.network) if order.same_configuration(each.event, call)]
+    before = [each for each in possible if each.event.index < call.index and order.compatible(each.event, call)]
+    latest = before[-1] if before else None
+    made = [leaf.call for leaf in leaves(forward.network) if isinstance(leaf, Obj) and leaf.call]
+    for loop in reversed(call.context.loops):
+        if (latest and latest.event.index >= loop.start) or any(loop in each.context.loops for each in made):
+            break
+        if later := [each for each in possible if loop.start <= each.event.index < loop.end]:
+            yield later[-1], loop
+    yield latest, None
+
+
+def starts_training(trace: Trace, network: Value) -> bool:
+    """Whether this trace builds the network, which leaves it in training mode."""
+    return all(
+        isinstance(leaf, Obj)
+        and networks.is_module(leaf)
+        and "starts-in-eval" not in leaf.kinds
+        and networks.made_in(trace, leaf.call)
+        for leaf in leaves(network)
+    )
+
+
+def _kinds(block: Value) -> frozenset[str]:
+    return vocabulary().kinds(block.name) if isinstance(block, Ref) else block.kinds
+
+
+def in_unknown_block(event: Event) -> bool:
+    """Whether a decorator or a context manager around the event may set the mode or switch gradients off."""
+    known = {"no-grad", "enables-grad", "sets-grad", "neutral-block"}
+    blocks = (leaf for block in event.context.blocks for leaf in leaves(block))
+    return any(not _kinds(each) & known and getattr(each, "op", "") != "catch" for each in blocks)
+
+
+def without_gradients(event: Event) -> bool:
+    """Whether a block around the event may have switched gradients off."""
+    for block in reversed(event.context.blocks):
+        kinds = {kind for leaf in leaves(block) for kind in _kinds(leaf)}
+        if "no-grad" in kinds or "enables-grad" in kinds:
+            return "no-grad" in kinds
+        if "sets-grad" in kinds:
+            flag = argument(block.call, "sets-grad") if isinstance(block, Obj) and block.call else None
+            return not (isinstance(flag, Const) and flag.value and not flag.symbol)
+    return False
+
+
+@per_trace
+def learning(trace: Trace) -> list[Call]:
+    """The calls that compute or apply gradients."""
+    return [*trace.calls("differentiates"), *(step.call for step in optimizer_steps(trace))]
+
+
+def learns_beside(trace: Trace, event: Event, loop: Loop | None) -> bool:
+    """Whether gradients are used in this loop, in the configuration in which the event happens."""
+    return any(loop in call.context.loops and order.same_configuration(call, event) for call in learning(trace))
+
+
+def derives_from(value: Value, forward: Forward) -> bool:
+    outputs = {each for leaf in leaves(forward.call.result) for each in (leaf, *_items(leaf)) if isinstance(each, Obj)}
+    return any(each in outputs for each in ancestors(value))
+
+
+def _items(value: Value) -> list[Value]:
+    return [] if isinstance(value, Obj) else [leaf for part in value.parts() for leaf in leaves(part)]
+
+
+def consumers(calls: list[Call], forward: Forward) -> Iterator[Call]:
+    """Those of the calls that work on the output of a run."""
+    for call in calls:
+        given = [call.receiver, *call.inputs()] if call.receiver else call.inputs()
+        if call.index >= forward.call.end and any(derives_from(each, forward) for each in given):
+            yield call
+
+
+def backward_of(trace: Trace, forward: Forward) -> Call | None:
+    return next(consumers(trace.calls("differentiates"), forward), None)
+
+
+def named_evaluation(trace: Trace, event: Event) -> bool:
+    """Whether the innermost loop's data, or a function that leads to the event, is named for evaluation."""
+    loop = order.innermost(event)
+    words = [*networks.function_names(trace, event), data_name(loop) if loop else ""]
+    return any(sounds_like("evaluation", each) and not sounds_like("training-word", each) for each in words)
+
+
+def data_name(loop: Loop) -> str:
+    """What the program calls the thing that a loop runs over."""
+    subject = loop.subject
+    while isinstance(subject, Obj) and subject.call and subject.name == "builtins.enumerate" and subject.call.args:
+        subject = subject.call.args[0]
+    if isinstance(subject, Obj) and subject.op == "global":
+        return string(subject.operands[0]) or ""
+    return names(subject) if subject else ""

@@ -1,0 +1,80 @@
+from collections.abc import Iterator
+
+from trainlint.analysis import networks
+from trainlint.analysis.events import Call
+from trainlint.analysis.trace import Trace
+from trainlint.analysis.values import Obj, Value, leaves, may_be_same, names
+from trainlint.analysis.vocabulary import sounds_like, vocabulary
+from trainlint.checks.registry import Hazard, check
+from trainlint.environment.model import Environment
+
+_PURE = ("converts", "copies", "copies-tensor-only")
+
+
+@check("discarded-result", every_line=True)
+def discarded_result(trace: Trace, env: Environment) -> Iterator[Hazard]:
+    for call in (call for kind in _PURE for call in trace.calls(kind)):
+        if not call.discarded or call.function or call.receiver is None or _is_run_for_effect(call):
+            continue
+        known = all(map(_is_made_as_tensor, leaves(call.receiver)))
+        if known or "copies-tensor-only" in call.kinds or _is_used_as_tensor(trace, call, call.receiver):
+            yield Hazard(
+                call,
+                "error",
+                f"`{call.method}()` returns a new tensor, which is dropped here, so `{call.subject}` stays as it was",
+                f"assign the result: `{call.subject} = {call.subject}.{call.method}(…)`",
+                confidence="high" if known else "medium",
+            )
+
+
+def _is_run_for_effect(call: Call) -> bool:
+    """To see whether it raises, to wait for the GPU or start it, or to show a value in a notebook."""
+    probing = any(
+        getattr(block, "op", "") == "catch" or "expects-error" in block.kinds for block in call.context.blocks
+    )
+    nameless = call.subject.endswith(")") and "converts" in call.kinds
+    shown = call.site.location().cell is not None and not (
+        call.context.loops or call.context.stack or "converts" in call.kinds
+    )
+    return probing or nameless or shown
+
+
+def _is_made_as_tensor(value: Value) -> bool:
+    if not isinstance(value, Obj) or value.cls:
+        return False
+    if value.op == "call" and value.call and value.call.receiver and value.kinds & {"copies", "copies-tensor-only"}:
+        return all(map(_is_made_as_tensor, leaves(value.call.receiver)))
+    if value.op in ("+", "-", "*", "/", "@"):
+        return any(all(map(_is_made_as_tensor, leaves(each))) for each in value.operands[:1])
+    return "makes-tensor" in value.kinds
+
+
+def _is_used_as_tensor(trace: Trace, call: Call, value: Value) -> bool:
+    options = [leaf for leaf in leaves(value) if isinstance(leaf, Obj)]
+    if not options or any(leaf.cls or networks.is_module(leaf) or leaf.name.startswith("numpy.") for leaf in options):
+        return False
+    # Graph batches and tokenizer outputs move in place, and show themselves by their own attributes and keys.
+    used = {name for leaf in options for name in leaf.cells or ()}
+    kinds = [vocabulary().kinds("", name) for name in used]
+    if any(not each & {*_PURE, "shows-tensor", "tensor-attribute"} for each in kinds):
+        return False
+    if ("converts" in call.kinds or call.method == "detach") and any("shows-tensor" in each for each in kinds):
+        return True
+    fed = any(may_be_same(value, each) for forward in networks.forwards(trace) for each in forward.call.args)
+    scored = any(
+        may_be_same(value, each)
+        for other in trace.of(Call)
+        if (networks.applied(other) or other).kinds & {"cross-entropy", "nll", "bce", "bce-with-logits"}
+        for each in other.args
+    )
+    return scored or (fed and all(map(_is_field_of_batch, options)))
+
+
+def _is_field_of_batch(value: Obj) -> bool:
+    batch = value.operands[0] if value.op == "item" else None
+    if not (isinstance(batch, Obj) and batch.op == "element"):
+        return False
+    loader = batch.operands[0]
+    made = loader.call if isinstance(loader, Obj) and "loader" in loader.kinds else None
+    # A `collate_fn` may build any kind of batch.
+    return "collate_fn" not in made.keywords if made else sounds_like("batches", names(loader))

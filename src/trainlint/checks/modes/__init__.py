@@ -1,0 +1,1 @@
+"""TRN6xx: training and evaluation modes, and what a network hands to its loss."""

@@ -1,0 +1,89 @@
+from collections.abc import Iterator
+
+from trainlint.analysis import logic, networks, order
+from trainlint.analysis.activations import Producer, kinds_of, producers
+from trainlint.analysis.events import Call
+from trainlint.analysis.trace import Trace
+from trainlint.analysis.values import may_be_same
+from trainlint.checks.registry import Hazard, check
+from trainlint.environment.model import Environment
+
+# (the loss, what it is given): (what happens, what to do)
+_MISMATCHES = {
+    ("cross-entropy", "gives-probabilities"): (
+        "applies softmax itself but gets the output of a softmax, so gradients are flattened and the loss stays high",
+        "give it the logits, and apply softmax only where probabilities are needed",
+    ),
+    ("bce-with-logits", "gives-sigmoid"): (
+        "applies a sigmoid itself but gets the output of a sigmoid, so it never sees a probability below 0.5",
+        "give it the logits, and apply the sigmoid only where probabilities are needed",
+    ),
+    ("nll", "gives-logits"): (
+        "expects log-probabilities but gets raw logits, so the loss falls without bound",
+        "apply `log_softmax` first, or use cross-entropy",
+    ),
+    ("nll", "gives-probabilities"): (
+        "expects log-probabilities but gets probabilities, so the loss is no log-likelihood",
+        "use `log_softmax` in place of the softmax",
+    ),
+    ("bce", "gives-logits"): (
+        "expects probabilities but gets raw logits, and raises on any outside 0 to 1",
+        "use `BCEWithLogitsLoss` or `binary_cross_entropy_with_logits`",
+    ),
+}
+_LOSSES = frozenset(loss for loss, _ in _MISMATCHES)
+
+
+@check("activation-loss-mismatch")
+def activation_loss_mismatch(trace: Trace, env: Environment) -> Iterator[Hazard]:
+    for call in trace.of(Call):
+        loss, given = min(kinds_of(trace, call) & _LOSSES, default=""), call.argument("input", 0)
+        if not (loss and given) or _is_one_option(trace, call):
+            continue
+        options = [each for each in producers(trace, given) if order.compatible(each.facts, call)]
+        for option in options:
+            if (
+                (loss, option.kind) in _MISMATCHES
+                and _is_reached(option, options, loss)
+                and not _changed_in_place(trace, option)
+            ):
+                effect, advice = _MISMATCHES[loss, option.kind]
+                name = networks.Forward(call, call.callee).name
+                yield Hazard(call, "error", f"`{name}` {effect}", advice, [(option.call, "its input comes from here")])
+                break
+
+
+def _is_one_option(trace: Trace, call: Call) -> bool:
+    """Where a setting picks the loss, a choice other than the default may be meant for another network."""
+    twins = [each for each in trace.of(Call) if each.node is call.node and each.context.stack == call.context.stack]
+    guards = [guard for twin in twins if not order.compatible(twin, call) for guard in order.extra_guards(call, twin)]
+    return any(logic.expected(atom) is not outcome for atom, outcome in guards)
+
+
+def _is_reached(option: Producer, options: list[Producer], loss: str) -> bool:
+    """Every way gives the wrong thing, or the defaults do, or every way through one of several networks does."""
+    fine = [each for each in options if (loss, each.kind) not in _MISMATCHES]
+    if not fine:
+        return True
+    if any(networks.reads_mode(atom) for atom in option.facts):
+        return False
+    by_default = all(logic.expected(atom) is outcome for atom, outcome in option.facts.items())
+    return by_default or (
+        _network(option) is not None and all(_network(each) not in (None, _network(option)) for each in fine)
+    )
+
+
+def _network(producer: Producer) -> object:
+    """The class of the outermost network in which it is computed."""
+    runs = (networks.applied(call) for call in (producer.call.context.stack if producer.call else ()))
+    return next((getattr(each, "cls", None) for each in runs if networks.is_module(each)), None)
+
+
+def _changed_in_place(trace: Trace, producer: Producer) -> bool:
+    return producer.call is not None and any(
+        call.discarded
+        and call.method.endswith("_")
+        and call.receiver
+        and may_be_same(call.receiver, producer.call.result)
+        for call in trace.of(Call)
+    )

@@ -1,0 +1,56 @@
+from collections.abc import Iterator
+
+from trainlint.analysis import networks
+from trainlint.analysis.events import Call
+from trainlint.analysis.trace import Trace, contents
+from trainlint.analysis.values import Const, Obj, Value, ancestors, leaves
+from trainlint.analysis.vocabulary import argument, sounds_like
+from trainlint.checks.registry import Hazard, check
+from trainlint.environment.model import Environment
+
+
+@check("dropout-ignores-mode")
+def dropout_ignores_mode(trace: Trace, env: Environment) -> Iterator[Hazard]:
+    for call in trace.calls("functional-dropout"):
+        rate = argument(call, "functional-dropout")
+        if call.more or argument(call, "dropout-switch") or not (module := _unaware_module(trace, call)):
+            continue
+        if rate is None or _is_fixed_rate(rate, module):
+            effect = "never drops anything" if "off-by-default" in call.kinds else "drops values after `eval()` too"
+            message = f"`{call.subject}` is not told the mode of `{module.name}`, so it {effect}"
+            yield Hazard(call, "error", message, "pass `training=self.training`, or use an `nn.Dropout` layer")
+    for call in trace.calls("attention-dropout"):
+        rate = argument(call, "attention-dropout")
+        if rate and (module := _unaware_module(trace, call)) and _is_fixed_rate(rate, module):
+            message = (
+                f"this dropout rate ignores the mode of `{module.name}`, so attention is dropped after `eval()` too"
+            )
+            yield Hazard(call, "error", message, "pass the rate only in training: `rate if self.training else 0.0`")
+
+
+def _unaware_module(trace: Trace, call: Call) -> Obj | None:
+    """The module that makes the call, if nothing shows that it has thought of the mode."""
+    module = networks.enclosing_module(trace, call)
+    if not (module and module.cls) or module.cls.find("train"):
+        return None
+    if any(
+        sounds_like("stochastic-on-purpose", name) for name in (module.name, *networks.function_names(trace, call)[-1:])
+    ):
+        return None
+    return None if any(networks.reads_mode(atom) for atom in call.context.facts) else module
+
+
+def _is_fixed_rate(rate: Value, module: Obj) -> bool:
+    """A literal or a setting of the module. What a caller passes on each run may already follow the mode."""
+    if networks.reads_mode(rate):
+        return False
+    settings = set(contents([module]))
+    options = leaves(rate)
+    for option in options:
+        if isinstance(option, Const):
+            # A default of 0 is there to be changed, but a 0 among alternatives is for evaluation.
+            if not option.value and not (option.symbol and option.via and len(options) == 1):
+                return False
+        elif not any(each in settings for each in ancestors(option, stop=frozenset({"call"}))):
+            return False
+    return True

@@ -1,0 +1,82 @@
+from collections.abc import Iterator
+
+from trainlint.analysis import modes, networks, order
+from trainlint.analysis.events import Event
+from trainlint.analysis.networks import Forward
+from trainlint.analysis.trace import Trace
+from trainlint.analysis.values import Const, Obj, Value, leaves
+from trainlint.analysis.vocabulary import argument, sounds_like
+from trainlint.checks.registry import Hazard, check
+from trainlint.environment.model import Environment
+
+
+@check("eval-without-eval-mode")
+def eval_without_eval_mode(trace: Trace, env: Environment) -> Iterator[Hazard]:
+    for forward in networks.forwards(trace):
+        cause = _is_evaluation(trace, forward) and _left_training_by(trace, forward)
+        if not cause:
+            continue
+        layer = networks.mode_dependent_call(trace, forward)
+        if layer is None and networks.is_seen(forward.network):
+            continue
+        effect = f"`{layer.subject}` behaves" if layer else "any dropout and batch normalisation in it behave"
+        yield Hazard(
+            forward.call,
+            "error",
+            f"`{forward.name}` is evaluated in training mode, so {effect} as in training and the results are off",
+            f"call `{forward.name}.eval()` before this, and `{forward.name}.train()` before training goes on",
+            [(cause, "in training mode from here"), (layer, "depends on the mode")],
+            "high" if layer else "medium",
+        )
+
+
+def _is_evaluation(trace: Trace, forward: Forward) -> bool:
+    call, loop = forward.call, order.innermost(forward.call)
+    if call.discarded or modes.in_unknown_block(call) or (loop and modes.learns_beside(trace, call, loop)):
+        return False  # refreshing batch statistics, or a teacher inside a training step
+    if any(sounds_like("stochastic-on-purpose", name) for name in networks.function_names(trace, call)):
+        return False
+    gradless = modes.without_gradients(call)
+    predicts = any(modes.consumers(trace.calls("picks-class"), forward))
+    evaluates = (gradless or loop) if modes.named_evaluation(trace, call) else gradless and predicts
+    return bool(evaluates) and not modes.backward_of(trace, forward)
+
+
+def _left_training_by(trace: Trace, forward: Forward) -> Event | None:
+    for switch, loop in modes.last_switches(trace, forward):
+        if switch is None:
+            made = getattr(leaves(forward.network)[0], "call", None)
+            return made if modes.starts_training(trace, forward.network) and _has_weights(trace, forward) else None
+        if switch.mode == "train" and order.certain(switch.event, forward.call):
+            end = loop.end if loop else forward.call.index
+            trained = any(switch.event.index < call.index < end for call in modes.learning(trace))
+            # Otherwise `train()` was called for this very run, as for Monte Carlo dropout.
+            if trained or _ends_other_evaluation(trace, switch.event, forward):
+                return switch.event
+    return None
+
+
+def _ends_other_evaluation(trace: Trace, switch: Event, forward: Forward) -> bool:
+    stack = switch.context.stack
+    return stack != forward.call.context.stack[: len(stack)] and any(
+        each.mode == "eval" and each.event.context.stack == stack and modes.named_evaluation(trace, each.event)
+        for each in modes.switches(trace, forward.network)
+    )
+
+
+def _has_weights(trace: Trace, forward: Forward) -> bool:
+    """An untrained network is only being tried out."""
+    loads = (call.receiver for call in trace.methods("load_state_dict") if call.index < forward.call.index)
+    return (
+        any(each and networks.holds(each, forward.network) for each in loads)
+        or any(map(_is_pretrained, leaves(forward.network)))
+        or any(
+            networks.related(other.network, forward.network) and modes.backward_of(trace, other)
+            for other in networks.forwards(trace)
+        )
+    )
+
+
+def _is_pretrained(network: Value) -> bool:
+    weights = argument(network.call, "names-weights") if isinstance(network, Obj) and network.call else None
+    return bool(weights.value) if isinstance(weights, Const) else weights is not None

@@ -1,0 +1,72 @@
+from collections.abc import Iterator
+
+from trainlint.analysis import modes, networks, order
+from trainlint.analysis.events import Call, Store
+from trainlint.analysis.networks import Forward
+from trainlint.analysis.trace import Trace, per_trace
+from trainlint.analysis.values import Const, Obj, leaves, string
+from trainlint.checks.registry import Hazard, check
+from trainlint.environment.model import Environment
+
+
+@check("eval-without-no-grad")
+def eval_without_no_grad(trace: Trace, env: Environment) -> Iterator[Hazard]:
+    if env.certainly_below("torch", "0.4"):  # there was no `no_grad` yet
+        return
+    for forward in networks.forwards(trace):
+        call, loop = forward.call, order.innermost(forward.call)
+        if loop is None or _may_be_off(trace, forward) or modes.learns_beside(trace, call, loop):
+            continue
+        detached = any(modes.consumers(trace.methods("detach"), forward))
+        *_, (switch, _) = modes.last_switches(trace, forward)
+        in_eval = switch is not None and switch.mode == "eval"
+        if trace.entry is None or modes.learning(trace) or modes.starts_training(trace, forward.network):
+            evaluates = in_eval or (modes.named_evaluation(trace, call) and _is_torch(trace, forward))
+        else:  # a caller may have switched gradients off, unless this is an object's own public business
+            evaluates = detached and trace.receiver is not None and _is_public_service(trace, forward)
+        if evaluates and not modes.backward_of(trace, forward):
+            yield Hazard(
+                call,
+                "warning",
+                f"`{forward.name}` is evaluated with gradients on, so every batch builds a graph that is never used",
+                "put the loop under `with torch.no_grad():`; `eval()` and `detach()` do not stop the graph being built",
+                confidence="high" if in_eval else "medium",
+            )
+
+
+def _is_torch(trace: Trace, forward: Forward) -> bool:
+    known = any(each.mode for each in modes.switches(trace, forward.network))
+    return known or all(networks.is_module(leaf) for leaf in leaves(forward.network))
+
+
+def _is_public_service(trace: Trace, forward: Forward) -> bool:
+    owner = trace.receiver
+    if not (trace.entry and isinstance(owner, Obj) and owner.cls) or trace.entry.node.name.startswith("_"):
+        return False
+    return not owner.cls.foreign and networks.holds(owner, forward.network)
+
+
+def _may_be_off(trace: Trace, forward: Forward) -> bool:
+    call = forward.call
+    inner = networks.inside(trace, call)
+    return (
+        modes.without_gradients(call)
+        or modes.in_unknown_block(call)
+        or (trace.receiver is not None and "managed-network" in trace.receiver.kinds)
+        or any(map(modes.without_gradients, inner))
+        or any(each.calls("enables-grad") or _switches_gradients(each) for each in trace.with_setup())
+    )
+
+
+@per_trace
+def _switches_gradients(trace: Trace) -> bool:
+    """Gradients are switched off for good, parameters are frozen, or inputs ask for gradients or against them."""
+    flags = [store.value for store in trace.of(Store) if string(store.key) in ("requires_grad", "volatile")]
+    return (
+        any(call.discarded for call in trace.calls("sets-grad"))
+        or any(not (isinstance(flag, Const) and flag.value is None) for flag in flags)
+        or any(
+            call.method in ("requires_grad_", "freeze", "__enter__") or "volatile" in call.keywords
+            for call in trace.of(Call)
+        )
+    )

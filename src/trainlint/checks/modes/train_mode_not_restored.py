@@ -1,0 +1,88 @@
+from collections.abc import Iterator
+
+from trainlint.analysis import modes, networks, order
+from trainlint.analysis.events import Event, Loop
+from trainlint.analysis.networks import Forward
+from trainlint.analysis.optimization import constructor, optimizer_steps
+from trainlint.analysis.trace import Trace
+from trainlint.analysis.values import Dict, Seq, Value
+from trainlint.checks.registry import Hazard, check
+from trainlint.environment.model import Environment
+
+
+@check("train-mode-not-restored")
+def train_mode_not_restored(trace: Trace, env: Environment) -> Iterator[Hazard]:
+    for forward in networks.forwards(trace) if modes.learning(trace) else ():
+        for switch, loop in modes.last_switches(trace, forward):
+            if switch and switch.mode == "eval" and _is_left_on(trace, switch.event, forward, loop):
+                yield from _hazard(trace, switch.event, forward)
+
+
+def _is_left_on(trace: Trace, switch: Event, forward: Forward, loop: Loop | None) -> bool:
+    call, step = forward.call, order.innermost(forward.call)
+    if step is None or modes.without_gradients(call) or modes.in_unknown_block(call):
+        return False
+    steps = (each for each in optimizer_steps(trace) if step in each.call.context.loops)
+    return (
+        any(_may_update(each.subject, forward) for each in steps)
+        and modes.backward_of(trace, forward) is not None
+        and _was_training(trace, switch, forward)
+        and _evaluates(trace, switch, forward, loop.end if loop else call.index)
+        and (loop is None or _goes_round(trace, switch, forward, loop))
+    )
+
+
+def _may_update(optimizer: Value, forward: Forward) -> bool:
+    """An attack or a style transfer optimizes the input, and wants the network in evaluation mode."""
+    made = constructor(optimizer)
+    given = made.argument("params", 0) if made else None
+    if not (isinstance(given, Seq) and given.items) or any(isinstance(each, Dict) for each in given.items):
+        return True
+    return networks.related(given, forward.network)
+
+
+def _was_training(trace: Trace, switch: Event, forward: Forward) -> bool:
+    """Otherwise it is frozen, or trained in evaluation mode on purpose."""
+    earlier = [each for each in modes.switches(trace, forward.network) if each.event.index < switch.index]
+    if any(each.mode == "train" for each in earlier):
+        return True
+    optimized = any(
+        call.receiver and networks.holds(call.receiver, forward.network) for call in trace.methods("parameters")
+    )
+    return not earlier and optimized and modes.starts_training(trace, forward.network)
+
+
+def _evaluates(trace: Trace, switch: Event, forward: Forward, end: int) -> bool:
+    """Whether `eval()` was called for an evaluation, and not for the training that follows."""
+    return modes.named_evaluation(trace, switch) or any(
+        switch.index < other.call.index < end
+        and networks.related(other.network, forward.network)
+        and not modes.backward_of(trace, other)
+        for other in networks.forwards(trace)
+    )
+
+
+def _goes_round(trace: Trace, switch: Event, forward: Forward, loop: Loop) -> bool:
+    """`if step == last:` may be followed by a `break`, or hold on the last pass only."""
+    varying = [atom for atom, _ in order.extra_guards(switch, forward.call) if order.varies(atom)]
+    if not varying or any(map(order.is_periodic, varying)):
+        return True
+    last = trace.events[loop.end - 1]
+    return all(atom.op != "==" for atom in varying) and order.certain(last, forward.call)
+
+
+def _hazard(trace: Trace, switch: Event, forward: Forward) -> Iterator[Hazard]:
+    layer = networks.mode_dependent_call(trace, forward)
+    if layer is None and networks.is_seen(forward.network):
+        return
+    # The call to blame is the one that the training code makes, however deep `eval()` lies.
+    path = [*switch.context.stack, switch]
+    at = next(each for each in path if each not in forward.call.context.stack)
+    yield Hazard(
+        at,
+        "error",
+        f"this leaves `{forward.name}` in evaluation mode, so training goes on without dropout or batch statistics",
+        f"call `{forward.name}.train()` after the evaluation",
+        [(switch, "`eval()` is called here"), (forward.call, "training goes on here")],
+        "high" if layer else "medium",
+    )

@@ -1,0 +1,108 @@
+from collections.abc import Iterator
+
+from trainlint.analysis import networks
+from trainlint.analysis.events import Call, Store
+from trainlint.analysis.trace import Trace, contents, from_outside, per_trace
+from trainlint.analysis.values import Dict, Obj, Ref, Seq, Value, leaves, string
+from trainlint.analysis.vocabulary import vocabulary
+from trainlint.checks.registry import Hazard, check
+from trainlint.environment.model import Environment
+
+_BY_HAND = ("parameters", "named_parameters", "_apply", "to", "cuda", "__setattr__")
+
+
+@check("unregistered-submodules")
+def unregistered_submodules(trace: Trace, env: Environment) -> Iterator[Hazard]:
+    reported = set()
+    for store in trace.of(Store):
+        owner, name, held = store.target, string(store.key), store.value
+        if not (store.is_attribute and isinstance(held, Seq | Dict) and isinstance(owner, Obj) and owner.cls):
+            continue
+        if not networks.is_module(owner) or (owner, name) in reported or any(map(owner.cls.find, _BY_HAND)):
+            continue
+        built = [each for each in _members(held) if _is_own_layer(trace, each, store)]
+        layers = built or _checked_arguments(trace, held)
+        if not layers or any(_is_registered(trace, each) for each in layers):
+            continue
+        reported.add((owner, name))
+        plain, wrapper = (held.kind, "ModuleList") if isinstance(held, Seq) else ("dict", "ModuleDict")
+        yield Hazard(
+            store,
+            "error",
+            f"`{name}` is a plain {plain}, so `{owner.name}` does not train, move, save or switch the layers in it",
+            f"make it an `nn.{wrapper}`",
+            [(layers[0].site, "one of the layers")],
+            "high" if built else "medium",
+        )
+
+
+def _members(value: Value, depth: int = 3) -> list[Value]:
+    """What nested plain containers hold."""
+    found: list[Value] = []
+    for leaf in leaves(value):
+        if isinstance(leaf, Seq | Dict) and depth:
+            parts = [*leaf.items, *leaf.rest] if isinstance(leaf, Seq) else leaf.parts()
+            found += [each for part in parts for each in _members(part, depth - 1)]
+        else:
+            found.append(leaf)
+    return found
+
+
+def _is_own_layer(trace: Trace, value: Value, store: Store) -> bool:
+    """A layer with state, built by the method that stores it. A list round one whole network hides it."""
+    if not (isinstance(value, Obj) and value.call and networks.is_module(value)):
+        return False
+    stack = store.context.stack
+    if value.call.context.stack[: len(stack)] != stack or not networks.made_in(trace, value.call):
+        return False
+    if (
+        isinstance(store.value, Seq)
+        and len(store.value.items) == 1
+        and not store.value.rest
+        and not _is_library_layer(value)
+    ):
+        return False
+    return any(_has_state(each) for each in networks.layers(trace, value))
+
+
+def _is_library_layer(value: Obj) -> bool:
+    return value.name.startswith("torch.nn.")
+
+
+def _has_state(layer: Obj) -> bool:
+    if layer.cls:
+        return any(
+            "makes-tensor" in each.kinds and getattr(each, "name", "").endswith("Parameter")
+            for each in contents([layer], 1)
+        )
+    return not layer.kinds & {"stateless-layer", "layer-sequence"}
+
+
+def _checked_arguments(trace: Trace, held: Value) -> list[Value]:
+    """Arguments that are appended once `isinstance` has shown them to be modules."""
+    return [
+        atom.operands[0]
+        for call in trace.methods("append")
+        if call.receiver is held
+        for atom, outcome in call.context.guards
+        if outcome and atom.op == "isinstance" and atom.operands[0] in call.args and from_outside(atom.operands[0])
+        if all(isinstance(kind, Ref) and "network" in vocabulary().kinds(kind.name) for kind in atom.operands[1:])
+    ]
+
+
+def _is_registered(trace: Trace, layer: Value) -> bool:
+    return any(layer in _handed_on(each) for each in trace.program.traces)
+
+
+@per_trace
+def _handed_on(trace: Trace) -> set[Value]:
+    """What is stored as an attribute, has its parameters taken, or is given to code that may register it."""
+    found = {
+        leaf for store in trace.of(Store) if not isinstance(store.target, Seq | Dict) for leaf in leaves(store.value)
+    }
+    for call in trace.of(Call):
+        if call.method in ("parameters", "named_parameters") and call.receiver:
+            found.update(leaves(call.receiver))
+        elif not (call.function or "keeps-plain" in call.kinds or isinstance(call.receiver, Seq | Dict)):
+            found.update(each for given in call.inputs() for each in _members(given))
+    return found
