@@ -149,7 +149,10 @@ def join(condition: Condition, yes: Value, no: Value) -> Value:
     choice = Choice(condition, yes, no)
     if choice.size <= MAX_CHOICES and not (_is_plain(yes) and _is_plain(no)):
         return choice
-    return one_of([yes, no])
+    merged = one_of([yes, no])
+    assert isinstance(merged, Obj)
+    merged.condition = condition
+    return merged
 
 
 def one_of(values: list[Value]) -> Value:

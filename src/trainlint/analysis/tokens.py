@@ -195,7 +195,7 @@ def _is_new(tokens: Value, vocabulary: Vocabulary) -> bool:
     if isinstance(tokens, Dict | Seq):
         return any(_is_new(each, vocabulary) for each in tokens.parts())
     if text := string(tokens):
-        return text not in vocabulary.special and text not in catalogue.table("tokenizers")["usually_present"]
+        return text not in (vocabulary.special or catalogue.table("tokenizers")["usually_present"])
     # `tokenizer.eos_token` is there already.
     return not isinstance(tokens, Const) and vocabulary.value not in ancestors(tokens)
 

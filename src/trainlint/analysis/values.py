@@ -74,6 +74,7 @@ class Obj(Value):
     call: Call | None = None
     cls: Class | None = None
     cells: Cells | None = None
+    condition: Obj | None = None  # for an "either" that a branch merged: what chose between its operands
     guess: Const | None = None  # its default, or its value on the first pass
 
     def __init__(self, op: str = "unknown", name: str = "", operands: tuple[Value, ...] = ()) -> None:

@@ -12,7 +12,8 @@ from trainlint.analysis.events import Event
 from trainlint.analysis.trace import Trace
 from trainlint.environment.model import Environment
 from trainlint.environment.pins import Setup
-from trainlint.findings import Confidence, Severity
+from trainlint.findings import Confidence, Finding, Severity
+from trainlint.recording import Recording, Verdict
 from trainlint.sources.config.tree import Node
 from trainlint.sources.document import Site
 
@@ -35,6 +36,7 @@ class Hazard:
 
 TraceCheck = Callable[[Trace, Environment], Iterable[Hazard]]
 ConfigCheck = Callable[[Node, Environment], Iterable[Hazard]]
+Judge = Callable[[Finding, Recording], Verdict | None]
 PinCheck = Callable[[Setup, Environment], Iterable[Hazard]]
 
 
@@ -44,6 +46,8 @@ class Registry:
     every_line: set[str] = field(default_factory=set)
     configs: dict[str, ConfigCheck] = field(default_factory=dict)
     pins: dict[str, PinCheck] = field(default_factory=dict)
+    verdicts: dict[str, Judge] = field(default_factory=dict)
+    needs_gpu: set[str] = field(default_factory=set)
 
 
 _registry = Registry()
@@ -67,6 +71,13 @@ def config_check(rule: str) -> Callable[[ConfigCheck], ConfigCheck]:
 def pin_check(rule: str) -> Callable[[PinCheck], PinCheck]:
     """Run on each setup that a pin file belongs to. Hazards that are not at a line of that file are dropped."""
     return registrar(_registry.pins, rule)
+
+
+def verdict(rule: str, needs_gpu: bool = False) -> Callable[[Judge], Judge]:
+    """Judge a finding by a run. None leaves it to whether the line ran. A rehearsal cannot clear what `needs_gpu`."""
+    if needs_gpu:
+        _registry.needs_gpu.add(rule)
+    return registrar(_registry.verdicts, rule)
 
 
 @cache

@@ -171,6 +171,8 @@ def forget_order(sequence: Seq, *added: Value) -> None:
 def item(m: Machine, value: Value, key: Value) -> Value:
     if isinstance(value, Choice):
         return logic.join(value.condition, item(m, value.yes, key), item(m, value.no, key))
+    if isinstance(key, Choice) and isinstance(value, Dict):
+        return logic.join(key.condition, item(m, value, key.yes), item(m, value, key.no))
     if isinstance(value, Seq):
         return _item_of_sequence(value, key)
     if isinstance(value, Dict):

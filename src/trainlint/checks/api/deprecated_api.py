@@ -3,8 +3,10 @@ from collections.abc import Iterable, Iterator
 from trainlint.analysis.compatibility import ApiUse, api_uses, configured_uses
 from trainlint.analysis.trace import Trace
 from trainlint.checks.api.versions import hazard, reaches
-from trainlint.checks.registry import Hazard, check, config_check
+from trainlint.checks.registry import Hazard, check, config_check, verdict
 from trainlint.environment.model import Environment
+from trainlint.findings import Finding
+from trainlint.recording import Recording, Verdict, confirmed, not_observed
 from trainlint.sources.config.tree import Node
 
 
@@ -33,3 +35,10 @@ def _judge(uses: Iterable[ApiUse], env: Environment) -> Iterator[Hazard]:
             yield hazard(
                 use, env, reached, "warning", f"is deprecated since {change.library} {change.deprecated}{removal}"
             )
+
+
+@verdict("deprecated-api")
+def warned(finding: Finding, run: Recording) -> Verdict | None:
+    for warning in run.at(finding, "warning"):
+        return confirmed(f"the call was made {warning.when}, and warned: {warning['text']}")
+    return not_observed("the line ran, and gave no warning") if run.ran(finding.location) else None

@@ -3,8 +3,10 @@ from collections.abc import Iterable, Iterator
 from trainlint.analysis.compatibility import ApiUse, api_uses, configured_uses, is_caught
 from trainlint.analysis.trace import Trace
 from trainlint.checks.api.versions import hazard, reaches
-from trainlint.checks.registry import Hazard, check, config_check
+from trainlint.checks.registry import Hazard, check, config_check, verdict
 from trainlint.environment.model import Environment
+from trainlint.findings import Finding
+from trainlint.recording import Recording, Verdict, confirmed
 from trainlint.sources.config.tree import Node
 
 
@@ -24,3 +26,8 @@ def _judge(uses: Iterable[ApiUse], env: Environment) -> Iterator[Hazard]:
         if reached := reaches(env, change.library, change.removed):
             verb = "fails from" if change.idiom else "was removed in"
             yield hazard(use, env, reached, "error", f"{verb} {change.library} {change.removed}")
+
+
+@verdict("removed-api")
+def raised(finding: Finding, run: Recording) -> Verdict | None:
+    return next((confirmed(f"the line raised {error}") for error in run.errors(finding.location)), None)

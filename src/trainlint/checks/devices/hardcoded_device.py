@@ -1,3 +1,4 @@
+import re
 from collections.abc import Iterator
 
 from trainlint.analysis import order
@@ -5,8 +6,10 @@ from trainlint.analysis.devices import VISIBLE, DeviceUse, configured_devices, d
 from trainlint.analysis.trace import Trace
 from trainlint.analysis.values import ancestors, names
 from trainlint.analysis.vocabulary import sounds_like
-from trainlint.checks.registry import Hazard, check, config_check
+from trainlint.checks.registry import Hazard, check, config_check, verdict
 from trainlint.environment.model import Environment
+from trainlint.findings import Finding
+from trainlint.recording import Recording, Verdict, confirmed, not_observed
 from trainlint.sources.config.tree import Node
 
 _NEEDS_GPU = "`cuda_device` is 0, which fails on a machine without a GPU"
@@ -53,3 +56,23 @@ def hardcoded_key(tree: Node, env: Environment) -> Iterator[Hazard]:
             yield Hazard(entry.site, "warning", f"`{entry.key}`: {_too_high(index)}", advice, related, origin=value)
         elif entry.key == "cuda_device":
             yield Hazard(entry.site, "note", _NEEDS_GPU, _OR_CPU, related, origin=value)
+
+
+@verdict("hardcoded-device", needs_gpu=True)
+def asked_for(finding: Finding, run: Recording) -> Verdict | None:
+    for change in run.at(finding, "visible-devices"):
+        wanted = max(map(int, re.findall(r"\d+", change["value"])), default=0)
+        happened = f"{VISIBLE} was set to {change['value']!r}, on a machine with {run.gpu_count} GPUs"
+        if change["before"] not in (None, "", change["value"]):
+            return confirmed(f"{happened}, in place of the launcher's {change['before']!r}")
+        return confirmed(happened) if wanted >= run.gpu_count else not_observed(happened)
+    # `torch.device("cuda:1")` or a key in a config is harmless until some other line uses the device.
+    index = int(named[1]) if (named := re.search(r"GPU (\d+)", finding.message)) else 0
+    requests = [each for each in run.of("device") if each["index"] == index]
+    requests = [each for each in requests if each.at(finding.location)] or requests
+    if not requests or not run.ran(finding.location):
+        return None
+    if index == 0 and len(ranks := {each.rank for each in requests} - {None}) > 1:
+        return confirmed(f"{len(ranks)} ranks all asked for cuda:0")
+    asked = f"cuda:{index} was asked for {requests[0].when}, and the process has {requests[0]['present']} GPUs"
+    return confirmed(asked) if index >= requests[0]["present"] and (index or not run.rehearsal) else not_observed(asked)

@@ -4,9 +4,11 @@ from trainlint.analysis.events import Call
 from trainlint.analysis.trace import Trace
 from trainlint.analysis.values import Const, Seq, integer, leaves
 from trainlint.analysis.vocabulary import argument
-from trainlint.checks.registry import Hazard, check
+from trainlint.checks.registry import Hazard, check, verdict
 from trainlint.environment.builds import toolkit
 from trainlint.environment.model import Environment
+from trainlint.findings import Finding
+from trainlint.recording import Recording, Verdict, confirmed, not_observed
 
 
 @check("dilation-old-cudnn")
@@ -40,3 +42,14 @@ def _avoids_cudnn(conv: Call) -> bool:
     """Unless the switch is known to be on, it may be off."""
     switches = ((conv.argument("use_cudnn"), True), (conv.argument("cudnn_off"), False))
     return any(given and not (isinstance(given, Const) and given.value is on) for given, on in switches)
+
+
+@verdict("dilation-old-cudnn", needs_gpu=True)
+def ran_under(finding: Finding, run: Recording) -> Verdict | None:
+    if ": torch " not in finding.message:
+        return Verdict("static-only", "only torch's convolutions are observed")
+    for conv in run.at(finding, "dilation"):
+        library = f"cuDNN {conv['cudnn']}" if conv["cudnn"] else "no cuDNN"
+        ran = f"a dilation of {conv['dilation']} ran on {conv['device']}, with {library}"
+        return confirmed(ran) if conv["cudnn"] and int(conv["cudnn"].partition(".")[0]) < 6 else not_observed(ran)
+    return None

@@ -5,9 +5,10 @@ from trainlint.analysis.events import Store
 from trainlint.analysis.optimization import Step, constructor, is_resolved, optimizer_of, scheduler_steps, steps_of
 from trainlint.analysis.trace import Trace
 from trainlint.analysis.values import ancestors, leaves, may_be_same, string
-from trainlint.checks.registry import Hazard, check
+from trainlint.checks.registry import Hazard, check, verdict
 from trainlint.environment.model import Environment
-from trainlint.findings import Confidence
+from trainlint.findings import Confidence, Finding
+from trainlint.recording import Recording, Verdict, confirmed, not_observed, numbers
 
 
 @check("scheduler-before-optimizer")
@@ -72,3 +73,17 @@ def _hazard(early: Step, first: Step, resolved: bool) -> Hazard:
         return Hazard(early.call, "warning", message, advice, related, confidence)
     advice = f"call `{scheduler}.step()` after the optimizer's step, at the end of the same pass"
     return Hazard(early.call, "error", f"{start}, so the first learning rate is skipped", advice, related, confidence)
+
+
+@verdict("scheduler-before-optimizer")
+def stepped_first(finding: Finding, run: Recording) -> Verdict | None:
+    seen = [each for each in run.of("scheduler-step") if each.at(finding.location)]
+    for early in seen:
+        # A step that the scaler skipped was still asked for in the right place.
+        earlier = run.before(early, "optimizer-step", "scaler-step")
+        if not any(each["optimizer"] == early["optimizer"] for each in earlier):
+            later = (each for each in run.after(early, "optimizer-step") if each["optimizer"] == early["optimizer"])
+            used = list(dict.fromkeys(rate for each in later for rate in each["rates"][:1]))[:3]
+            rates = f"; the schedule starts at {numbers(early['before'][:1])}, and the rates used were {numbers(used)}"
+            return confirmed(f"the scheduler stepped before its optimizer's first step{rates if used else ''}")
+    return not_observed("its optimizer had stepped before it") if seen else None

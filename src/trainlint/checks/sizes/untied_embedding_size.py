@@ -5,9 +5,10 @@ from trainlint.analysis.tokens import Table, Vocabulary
 from trainlint.analysis.trace import Trace
 from trainlint.analysis.values import Const, Obj, ancestors, integer, leaves
 from trainlint.analysis.vocabulary import sounds_like
-from trainlint.checks.registry import Hazard, Labels, check
+from trainlint.checks.registry import Hazard, Labels, check, verdict
 from trainlint.environment.model import Environment
-from trainlint.findings import Severity
+from trainlint.findings import Finding, Severity
+from trainlint.recording import Recording, Verdict, confirmed, not_observed, out_of_range
 
 _BYTE_TABLES = range(256, 261)  # all bytes, and a few special ids
 _CRASH = "a larger id crashes the lookup"
@@ -70,3 +71,20 @@ def _derived(trace: Trace, table: Table, size: Obj) -> Iterator[Hazard]:
 
 def _name(vocabulary: Vocabulary) -> str:
     return f"`{vocabulary.value.label}`" if vocabulary.value.label else "the vocabulary"
+
+
+@verdict("untied-embedding-size")
+def overran(finding: Finding, run: Recording) -> Verdict | None:
+    # One call may build several tables, so the table's own line is the better witness.
+    table = next((each.location for each in finding.related if each.message == "the table"), finding.location)
+    lookups = [each for each in run.of("lookup") if each.at(table)] or run.at(finding, "lookup")
+    # A library builds the table from a config on some later line, and then only its size can tell.
+    if not lookups and run.ran(finding.location):
+        lookups = [each for each in run.of("lookup") if f" {each['bound']:,} rows" in finding.message]
+    for lookup in lookups:
+        if lookup["bad"] is not None:
+            return confirmed(out_of_range(lookup))
+    if not lookups:
+        return None if run.fact("torch") else Verdict("static-only", "only torch's tables are observed")
+    largest = max(lookups, key=lambda each: each["high"])
+    return not_observed(f"the largest id in {run.steps} steps was {largest['high']}, for {largest['bound']} rows")

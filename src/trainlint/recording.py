@@ -1,0 +1,103 @@
+"""What the probe recorded in a run, as verdicts query it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from trainlint.findings import Finding, Location
+
+Frame = tuple[str, int]  # a path as in findings, and a line
+VerdictName = Literal["confirmed", "not-observed", "not-reached", "static-only"]
+
+
+class Verdict(NamedTuple):
+    name: VerdictName
+    evidence: str
+
+
+def confirmed(evidence: str) -> Verdict:
+    return Verdict("confirmed", evidence)
+
+
+def not_observed(evidence: str) -> Verdict:
+    return Verdict("not-observed", evidence)
+
+
+@dataclass(eq=False)
+class Record:
+    """One recorded event. `data` holds what its hook passed to `emit`."""
+
+    kind: str
+    data: dict[str, Any] = field(default_factory=dict)
+    stack: list[Frame] = field(default_factory=list)  # the user's frames, innermost first
+    origin: list[Frame] = field(default_factory=list)  # the stack that constructed its object
+    step: int = 0  # optimizer steps made before it
+    order: int = 0  # its position in its process
+    process: int = 0
+    rank: int | None = None
+
+    def __getitem__(self, key: str) -> Any:
+        return self.data.get(key)
+
+    def at(self, *places: Location) -> bool:
+        """Whether one of the places is on its stack, or on the stack that constructed its object."""
+        frames = (*self.stack, *self.origin)
+        return any(path == at.path and at.line <= line <= at.end_line for path, line in frames for at in places)
+
+    @property
+    def when(self) -> str:
+        return f"at step {self.step}" + ("" if self.rank is None else f" on rank {self.rank}")
+
+
+@dataclass
+class Recording:
+    """The events of all processes; those of one process are in order."""
+
+    records: list[Record]
+    rehearsal: bool = False  # `--cpu`
+    gpu_count: int = 0  # of the machine, whichever of them the program may see
+
+    def of(self, *kinds: str, process: int | None = None) -> list[Record]:
+        return [each for each in self.records if each.kind in kinds and process in (None, each.process)]
+
+    def at(self, finding: Finding, *kinds: str) -> list[Record]:
+        """The events at the finding's primary place, or, failing that, at a related one."""
+        candidates, related = self.of(*kinds), [each.location for each in finding.related]
+        primary = [each for each in candidates if each.at(finding.location)]
+        return primary or [each for each in candidates if each.at(*related)]
+
+    def before(self, record: Record, *kinds: str) -> list[Record]:
+        return [each for each in self.of(*kinds, process=record.process) if each.order < record.order]
+
+    def after(self, record: Record, *kinds: str) -> list[Record]:
+        return [each for each in self.of(*kinds, process=record.process) if each.order > record.order]
+
+    def ran(self, place: Location) -> bool:
+        """Whether a finding's line ran, or its config file was opened."""
+        opened = any(each["path"] == place.path for each in self.of("opened"))
+        return opened or any(each.at(place) for each in self.records)
+
+    def errors(self, place: Location) -> list[str]:
+        """The exceptions that came out of a line."""
+        return [each["error"] for each in self.of("raised", "crash") if each.at(place)]
+
+    @property
+    def steps(self) -> int:
+        return max((each.step for each in self.records), default=0)
+
+    def fact(self, name: str) -> Any:
+        """Of the machine: `torch`, `cuda`, `cudnn`, `gpus` or `python`."""
+        return next((each[name] for each in reversed(self.of("environment")) if each[name]), None)
+
+
+def numbers(values: Iterable[float]) -> str:
+    return ", ".join(f"{value:.4g}" for value in values)
+
+
+def out_of_range(record: Record) -> str:
+    """A failed bounds check as a sentence."""
+    where = f"on {record['device']}, {record.when}"
+    if record.kind == "lookup":
+        return f"id {record['bad']} reached a table of {record['bound']} rows, {where}"
+    ignored = f"only {record['ignore_index']} is ignored"
+    return f"label {record['bad']} reached a loss over {record['bound']} classes ({ignored}), {where}"

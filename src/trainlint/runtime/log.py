@@ -1,0 +1,65 @@
+"""Reads the probe's files while they grow."""
+
+import json
+import os
+from functools import cache
+from pathlib import Path
+
+from trainlint.engine.run import shown
+from trainlint.recording import Frame, Record
+
+
+@cache
+def _relative(path: str) -> str:
+    return shown(path)
+
+
+class Log:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._offsets: dict[Path, int] = {}
+        self._origins: dict[tuple[int, int], list[Frame]] = {}
+        self._ranks: dict[int, int] = {}
+        self._records: list[Record] = []
+        self.step = 0
+        self.training: set[int] = set()  # the processes that have started a backward pass or joined a group
+        self.stopped: dict[int, str] = {}
+
+    @property
+    def has_handshake(self) -> bool:
+        return bool(self._offsets)
+
+    def refresh(self) -> None:
+        for path in sorted(self._folder.glob("*.jsonl")):
+            with path.open("rb") as file:
+                file.seek(self._offsets.setdefault(path, 0))
+                whole_lines = file.read().rpartition(b"\n")[0]
+            self._offsets[path] += len(whole_lines) + bool(whole_lines)
+            for line in whole_lines.splitlines():
+                self._add(int(path.stem.partition("-")[2]), line)
+
+    def _add(self, process: int, line: bytes) -> None:
+        kind, step, subject, frames, data = json.loads(line)
+        stack = [(_relative(path), number) for path, number in frames]
+        if "path" in data:
+            data["path"] = _relative(data["path"])
+        if kind == "created":
+            self._origins[process, subject] = stack
+        elif kind == "rank":
+            self._ranks[process] = data["rank"]
+        elif kind == "stop":
+            self.stopped[process] = data["reason"]
+        elif kind == "loaded":
+            data["paths"] = [_relative(path) for path in data["paths"] if os.path.isabs(path)]
+        if kind in ("backward", "rank"):
+            self.training.add(process)
+        self.step = max(self.step, step + (kind == "optimizer-step"))
+        origin = self._origins.get((process, subject), [])
+        self._records.append(
+            Record(kind, {"object": subject, **data}, stack, origin, step, len(self._records), process)
+        )
+
+    def records(self) -> list[Record]:
+        for record in self._records:
+            record.rank = self._ranks.get(record.process)
+        return sorted(self._records, key=lambda record: (record.rank or 0, record.process, record.order))

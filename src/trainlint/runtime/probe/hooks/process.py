@@ -1,0 +1,67 @@
+"""The process itself: its versions and GPUs, its rank, the files that it loaded, and how it failed."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+import traceback
+from typing import Any
+
+from .. import core
+from ..patching import after_import, observe
+
+_done: set[int] = set()
+
+
+def _snapshot() -> None:
+    files = (vars(module).get("__file__") for module in list(sys.modules.values()) if type(module) is type(sys))
+    paths = {core.user_path(file) for file in files if isinstance(file, str)}
+    core.emit("loaded", always=True, stack=[], paths=sorted(filter(None, paths)))
+    torch: Any = sys.modules.get("torch")
+    if not hasattr(torch, "distributed"):
+        return
+    facts: dict[str, Any] = {"python": sys.version.split()[0], "torch": str(torch.__version__)}
+    # Asking any earlier would start CUDA, which changes what the program may still do.
+    if torch.cuda.is_initialized():
+        names = [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
+        facts.update(cuda=torch.version.cuda, cudnn=cudnn_version(torch), gpus=", ".join(names))
+    core.emit("environment", always=True, stack=[], **facts)
+
+
+def cudnn_version(torch: Any) -> str:
+    """The library that torch really loaded. The number gained a digit with cuDNN 9."""
+    number = torch.backends.cudnn.version() or 0
+    major, rest = divmod(number, 10000 if number >= 90000 else 1000)
+    return f"{major}.{rest // 100}.{rest % 100}" if number else ""
+
+
+def _once(*args: Any, **kwargs: Any) -> None:
+    """In case the process is killed before it can say so at the end."""
+    if os.getpid() not in _done:
+        _done.add(os.getpid())
+        _snapshot()
+
+
+def _crashed(kind: type, error: BaseException, trace: Any) -> None:
+    frames = [(core.user_path(frame.f_code.co_filename), line) for frame, line in traceback.walk_tb(trace)]
+    stack = [frame for frame in reversed(frames) if frame[0]]
+    if isinstance(error, SyntaxError) and error.filename and core.user_path(error.filename):
+        stack.insert(0, (core.user_path(error.filename), error.lineno or 1))
+    first_line = str(error).strip().partition("\n")[0][:300]
+    core.emit("crash", always=True, stack=stack, error=f"{kind.__name__}: {first_line}")
+
+
+@after_import("torch")
+def _install(torch: Any) -> None:
+    def joined(*args: Any, **kwargs: Any) -> None:
+        core.emit("rank", always=True, rank=torch.distributed.get_rank(), size=torch.distributed.get_world_size())
+
+    observe(torch.autograd, "backward", before=_once)
+    observe(torch.distributed, "init_process_group", after=joined)  # `mp.spawn` sets no RANK
+    _snapshot()
+
+
+core.before_stopping.append(_snapshot)
+atexit.register(core.guarded(_snapshot))
+observe(sys, "excepthook", before=_crashed)
