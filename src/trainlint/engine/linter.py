@@ -13,7 +13,7 @@ from trainlint.checks.registry import Hazard, registry
 from trainlint.engine import placement
 from trainlint.engine.jobs import Job, Outcome, module_store
 from trainlint.engine.suppression import Suppressions
-from trainlint.environment import locate, target
+from trainlint.environment import launches, locate, target
 from trainlint.environment.model import Environment
 from trainlint.errors import Unreadable
 from trainlint.findings import SEVERITIES, Finding
@@ -80,6 +80,7 @@ class Linter:
 
     def _python(self, job: Job, program: Program) -> Iterator[Placed]:
         env = self._environment(job)
+        env.launches = launches.of(self._workspace, job.path)
         for rule, check in registry().traces.items():
             traces = [*program.traces, *(program.fragments if rule in registry().every_line else ())]
             try:
