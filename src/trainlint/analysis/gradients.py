@@ -1,0 +1,209 @@
+"""What happens to gradients between two steps: they are computed, zeroed, clipped, or handled by hand."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from trainlint.analysis import order
+from trainlint.analysis.events import Call, Event, Loop, Store, Update
+from trainlint.analysis.optimization import constructor, is_resolved, role
+from trainlint.analysis.trace import Trace, contents, per_trace
+from trainlint.analysis.values import Bound, Const, Func, Obj, Value, ancestors, leaves, may_be_same, names, string
+from trainlint.analysis.vocabulary import argument, sounds_like
+
+Manager = Literal["", "accelerate", "lightning", "unknown"]
+_MADE = frozenset({"call", "instance", "len"})
+
+
+class Backward(NamedTuple):
+    call: Call
+    loss: Value  # before any scaler
+    scaler: Value | None = None
+    manager: Manager = ""  # whose `backward(loss)` it is. An unknown one, such as DeepSpeed, may do anything.
+
+
+class Zeroing(NamedTuple):
+    event: Event
+    subject: Value | None  # an optimizer or a model; None where it is done by hand
+
+
+def mentions(concept: str, *values: Value) -> bool:
+    """Whether the values, or the terms of their arithmetic, have a name that suggests a concept."""
+    return any(sounds_like(concept, names(each)) for each in ancestors(*values, stop=_MADE))
+
+
+def shown(value: Value, otherwise: str) -> str:
+    """The program's name for a value, for a message."""
+    name = value.label or (value.name if isinstance(value, Obj) and value.op != "call" else "")
+    return f"`{name}`" if name.isidentifier() else otherwise
+
+
+def made_by(value: Value) -> Call | None:
+    return value.call if isinstance(value, Obj) and value.op == "call" else None
+
+
+@per_trace
+def backwards(trace: Trace) -> list[Backward]:
+    def found() -> Iterator[Backward]:
+        for call in trace.methods("backward"):
+            given = call.argument("loss", 0)
+            if call.function or call.receiver is None:
+                continue
+            if given and not sounds_like("loss", names(call.receiver)) and not _scaler_of(trace, call.receiver):
+                yield Backward(call, given, None, _manager(call.receiver))
+            else:
+                yield _plain(trace, call, call.receiver)
+        for call in trace.calls("backpropagates"):
+            if not call.function and (given := argument(call, "backpropagates")):
+                yield _plain(trace, call, given)._replace(manager="lightning" if call.method else "")
+
+    return sorted(found(), key=lambda each: each.call.index)
+
+
+def _manager(owner: Value) -> Manager:
+    if is_resolved(owner, "divides-loss") or sounds_like("accelerator", names(owner)):
+        return "accelerate"
+    return "lightning" if is_resolved(owner, "passes-loss") or sounds_like("fabric", names(owner)) else "unknown"
+
+
+def _scaler_of(trace: Trace, loss: Value) -> Value | None:
+    call = made_by(loss)
+    scaled = call and call.method == "scale" and call.args and call.receiver and role(trace, call.receiver) == "scaler"
+    return call.receiver if call and scaled else None
+
+
+def _plain(trace: Trace, call: Call, loss: Value) -> Backward:
+    made, scaler = made_by(loss), _scaler_of(trace, loss)
+    if made and scaler:
+        return Backward(call, made.args[0], scaler)
+    return Backward(call, (made and "scales-loss" in made.kinds and argument(made, "scales-loss")) or loss)
+
+
+@per_trace
+def zeroings(trace: Trace) -> list[Zeroing]:
+    found = [Zeroing(call, call.receiver) for call in trace.methods("zero_grad")]
+    found += [Zeroing(store, None) for store in trace.of(Store) if string(store.key) == "grad"]
+    for call in trace.of(Call):
+        name = call.method or call.name
+        in_place = name in ("zero_", "fill_") and call.receiver and _is_gradient(call.receiver)
+        unseen = "grad" in name and name != "zero_grad" and not call.function and sounds_like("zeroing", name)
+        if in_place or unseen:
+            found.append(Zeroing(call, None))
+    return sorted(found, key=lambda each: each.event.index)
+
+
+@per_trace
+def clips(trace: Trace) -> list[Call]:
+    return [call for call in trace.calls("clips") if not call.function]
+
+
+def _is_gradient(value: Value) -> bool:
+    return any(isinstance(each, Obj) and each.name == "grad" for each in ancestors(value, stop=_MADE))
+
+
+@per_trace
+def by_hand(trace: Trace) -> list[Event]:
+    """Where the program reads or writes `.grad` itself, after which nothing is known of the gradients."""
+
+    def values(event: Event) -> list[Value]:
+        if isinstance(event, Call):
+            return [event.callee, *event.inputs()]
+        if isinstance(event, Store):
+            return [event.target, event.value]
+        return [event.before, event.amount] if isinstance(event, Update) else []
+
+    return [
+        event
+        for event in trace.events
+        if event.context.loops
+        and ((isinstance(event, Store) and string(event.key) == "grad") or any(map(_is_gradient, values(event))))
+    ]
+
+
+def models_of(optimizer: Value) -> list[Value]:
+    """The modules whose `parameters()` an optimizer was given. Empty if that is not known."""
+    given = [made.argument("params", 0) for leaf in leaves(optimizer) if (made := constructor(leaf))]
+    calls = [made_by(each) for each in ancestors(*filter(None, given), stop=frozenset({"instance"}))]
+    return [call.receiver for call in calls if call and call.receiver and "lists-parameters" in call.kinds]
+
+
+def _are_apart(ones: list[Value], others: list[Value]) -> bool:
+    """Whether two sets of modules were built separately, and neither holds a part of the other."""
+    sides = [[leaf for each in side for leaf in leaves(each)] for side in (ones, others)]
+    built = all(isinstance(leaf, Obj) and leaf.op in ("instance", "call") for side in sides for leaf in side)
+    first, second = ({*contents(side), *ancestors(*side)} for side in sides)
+    return all(sides) and built and first.isdisjoint(sides[1]) and second.isdisjoint(sides[0])
+
+
+def may_zero(zeroing: Zeroing, optimizer: Value) -> bool:
+    subject = zeroing.subject
+    if subject is None or may_be_same(subject, optimizer):
+        return True
+    return not _are_apart(models_of(subject) if is_resolved(subject, "optimizer") else [subject], models_of(optimizer))
+
+
+def surely_zeroes(zeroing: Zeroing, optimizer: Value) -> bool:
+    return any(zeroing.subject is each for each in (optimizer, *models_of(optimizer)))
+
+
+def is_unseen(event: Event) -> bool:
+    """Whether it is a call to code that may do anything."""
+    return isinstance(event, Call) and not event.understood and not event.kinds
+
+
+def hidden_uses(trace: Trace, subject: Value, loop: Loop | None) -> list[Call]:
+    """The calls in a loop that may step, zero or update an object out of sight."""
+    calls = trace.events[loop.start : loop.end] if loop else trace.events
+    handed = set(trace.escapes(subject))
+    return [
+        call
+        for call in calls
+        if isinstance(call, Call)
+        and not call.understood
+        and not call.kinds & {"clips", "scales-loss"}
+        and (
+            call in handed
+            or (is_unseen(call) and call.receiver and may_be_same(call.receiver, subject) and call.method != "update")
+            or (isinstance(call.callee, Func | Bound) and _may_train(call.callee))
+        )
+    ]
+
+
+def _may_train(callee: Func | Bound) -> bool:
+    """A function that was not followed can reach a global, but has to call something on it."""
+    function = callee.function if isinstance(callee, Bound) else callee
+    return isinstance(function, Func) and not function.node.called.isdisjoint({"step", "zero_grad", "backward"})
+
+
+def last_backward(trace: Trace, event: Event) -> Backward | None:
+    """The nearest backward pass before an event that can happen together with it."""
+    earlier = (each for each in reversed(backwards(trace)) if each.call.index < event.index)
+    return next((each for each in earlier if order.compatible(each.call, event)), None)
+
+
+def scaled_at(trace: Trace, event: Event) -> Backward | None:
+    """The backward pass whose gradients are still multiplied by a scaler's factor when an event happens."""
+    for backward in reversed(backwards(trace)):
+        if backward.call.index > event.index or not order.compatible(backward.call, event):
+            continue
+        if backward.scaler and _is_still_scaled(trace, backward, backward.scaler, event):
+            return backward
+        if order.certain(backward.call, event):
+            break
+    return None
+
+
+def _is_still_scaled(trace: Trace, backward: Backward, scaler: Value, event: Event) -> bool:
+    # Two differently written tests for mixed precision probably agree.
+    guards = [atom for atom, _ in order.extra_guards(event, backward.call)]
+    if is_disabled(scaler) or mentions("mixed-precision", *guards) or scaler in ancestors(*guards):
+        return False
+    undoing = {*by_hand(trace), *trace.escapes(scaler), *trace.calls("unscales")}
+    undoing.update(call for call in trace.methods("step") if call.receiver and may_be_same(call.receiver, scaler))
+    return not any(
+        backward.call.index < each.index < event.index and order.compatible(each, backward.call) for each in undoing
+    )
+
+
+def is_disabled(scaler: Value) -> bool:
+    enabled = made.argument("enabled") if (made := constructor(scaler)) else None
+    return isinstance(enabled, Const) and not enabled.value and not enabled.symbol

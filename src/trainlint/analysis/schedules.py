@@ -1,0 +1,100 @@
+"""Whether a schedule is measured in epochs or in steps, and whether a loop runs over the one or the other."""
+
+from typing import Literal
+
+from trainlint.analysis.accumulation import bound_of
+from trainlint.analysis.events import Call, Loop
+from trainlint.analysis.gradients import made_by, mentions
+from trainlint.analysis.values import Const, Obj, Seq, Value, ancestors, guess, leaves, names
+from trainlint.analysis.vocabulary import argument, sounds_like
+
+Unit = Literal["epochs", "steps"]
+_OPAQUE = frozenset({"call", "instance", "len", "attr", "item", "default"})
+# Multiplying by this on every batch leaves a thousandth of the rate within 135 periods.
+_STEEP = 0.95
+
+
+def is_epoch_loop(loop: Loop) -> bool:
+    bound = bound_of(loop)
+    return mentions("epoch-count", *filter(None, [loop.counter, bound])) and not is_batch_loop(loop)
+
+
+def is_batch_loop(loop: Loop) -> bool:
+    bound = bound_of(loop)
+    return _counts_steps(bound) if bound else bool(loop.subject and _is_loader(loop.subject))
+
+
+def _is_loader(value: Value) -> bool:
+    call = made_by(value)
+    if call and call.name in ("builtins.enumerate", "builtins.zip"):
+        return any(map(_is_loader, call.args))
+    return any("loader" in each.kinds or sounds_like("batch-source", names(each)) for each in (value, *leaves(value)))
+
+
+def counts_batches(value: Value) -> bool:
+    """Whether it comes from `len(loader)`."""
+    terms = ancestors(value, stop=_OPAQUE)
+    return any(isinstance(each, Obj) and each.op == "len" and _is_loader(each.operands[0]) for each in terms)
+
+
+def _counts_steps(value: Value) -> bool:
+    return counts_batches(value) or any(sounds_like("step-count", names(each)) for each in _inputs(value))
+
+
+def _inputs(value: Value) -> list[Value]:
+    """The settings and literals in a piece of arithmetic."""
+    terms = ancestors(value, stop=_OPAQUE)
+    return [each for each in terms if not each.parts() or (isinstance(each, Obj) and each.op in _OPAQUE)]
+
+
+def length_of(made: Call) -> Value | None:
+    return argument(made, "schedule-length")
+
+
+def unit_of(made: Call, epochs: Loop) -> Unit | None:
+    """What the length given to a scheduler's constructor counts, in a program with this loop over epochs."""
+    length, total = length_of(made), bound_of(epochs)
+    if length is None:
+        return "epochs" if _vanishes(made, 1, total) else None
+    if counts_batches(length):
+        divided = any(isinstance(each, Obj) and each.op in ("/", "//") and counts_batches(each.operands[1])
+                      for each in ancestors(length, stop=_OPAQUE))  # fmt: skip
+        return None if divided else "steps"
+    inputs = [each for each in _inputs(length) if not isinstance(each, Const)]
+    in_epochs = [each for each in inputs if _is_epochs(each, total)]
+    if length is total or (inputs and inputs == in_epochs and not _is_multiplied(length)):
+        return "epochs"
+    if _counts_steps(length):
+        return None if total and set(inputs) & set(_inputs(total)) else "steps"
+    return "epochs" if _fits_epochs(made, length, total) else None
+
+
+def _is_epochs(value: Value, total: Value | None) -> bool:
+    named = sounds_like("epoch-count", names(value)) and not sounds_like("step-count", names(value))
+    return value is total or named
+
+
+def _is_multiplied(length: Value) -> bool:
+    """`epochs * 500` may count steps, where `epochs * 0.5` does not."""
+    products = [each for each in ancestors(length, stop=_OPAQUE) if isinstance(each, Obj) and each.op == "*"]
+    return any(not any((_number(factor) or 2) <= 1 for factor in each.operands) for each in products)
+
+
+def _number(value: Value | None) -> float | None:
+    known = guess(value)
+    return known.value if known and isinstance(known.value, int | float) else None
+
+
+def _fits_epochs(made: Call, length: Value, total: Value | None) -> bool:
+    """Bare numbers: milestones that all lie within the number of epochs, or a short period of steep decay."""
+    if isinstance(length, Seq):
+        marks, last = [_number(each) for each in length.items], _number(total)
+        return bool(marks and last and not length.rest and all(mark and mark <= last for mark in marks))
+    period = _number(length)
+    return bool(period and _vanishes(made, period, total))
+
+
+def _vanishes(made: Call, period: float, total: Value | None) -> bool:
+    given = argument(made, "schedule-decay")
+    gamma = _number(given) if given else None if made.more else 0.1  # torch's default
+    return "decays-forever" in made.kinds and bool(gamma and gamma <= _STEEP) and period <= (_number(total) or 1)

@@ -1,0 +1,68 @@
+from collections.abc import Iterator
+
+from trainlint.analysis import order
+from trainlint.analysis.accumulation import Accumulation, accumulations, depends_on_count
+from trainlint.analysis.gradients import by_hand, made_by, mentions, shown, surely_zeroes, zeroings
+from trainlint.analysis.graphs import expanded
+from trainlint.analysis.optimization import constructor
+from trainlint.analysis.trace import Trace
+from trainlint.analysis.values import Bound, Const, Func, Obj, Value, ancestors, leaves, string
+from trainlint.checks.registry import Hazard, check
+from trainlint.environment.model import Environment
+
+
+@check("accumulation-unscaled-loss")
+def accumulation_unscaled_loss(trace: Trace, env: Environment) -> Iterator[Hazard]:
+    for each in accumulations(trace):
+        count, loss = each.size, each.backward.loss
+        if count is None or each.backward.manager == "accelerate" or _is_never_used(each, count):
+            continue
+        if depends_on_count(loss, count) or _may_be_scaled(trace, loss) or _is_made_up_for(trace, each, count):
+            continue
+        number = shown(count, f"{count.value}" if isinstance(count, Const) else "several")
+        yield Hazard(
+            each.backward.call,
+            "warning",
+            f"the gradients of {number} micro-batches are summed, not averaged, so they grow with that number",
+            "divide the loss by the number of micro-batches before the backward pass",
+            [(each.step.call, "steps on the sum")],
+            "high" if mentions("accumulation", count) else "medium",
+        )
+
+
+def _is_never_used(found: Accumulation, count: Value) -> bool:
+    """The count is 1, or this branch is the one that is taken when it is."""
+    tests = {(atom.op, outcome) for atom, outcome in order.fixed(found.backward.call).items() if count in atom.operands}
+    alone = bool(tests & {("==", True), ("<", False)})
+    return alone or (isinstance(count, Const) and count.value == 1 and not count.symbol)
+
+
+def _may_be_scaled(trace: Trace, loss: Value) -> bool:
+    """Any last factor may be the share of the micro-batch, and a sum over samples is meant to add up."""
+    if any(
+        isinstance(each, Obj) and (each.op in ("/", "*") or each.kinds & {"rescales", "sums"}) for each in leaves(loss)
+    ):
+        return True
+    terms = set(expanded(loss))
+    if any(call.discarded and call.receiver in terms for call in trace.calls("rescales")):
+        return True
+    unseen = any(
+        each.op == "parameter" or (each.call and isinstance(each.call.callee, Func | Bound))
+        for each in terms
+        if isinstance(each, Obj)
+    )
+    calls = filter(None, map(made_by, ancestors(loss)))
+    return unseen or any(string(call.argument("reduction")) == "sum" for call in calls)
+
+
+def _is_made_up_for(trace: Trace, found: Accumulation, count: Value) -> bool:
+    """The gradients or the rate are rescaled instead, or nothing accumulates, which another rule reports."""
+    loops = found.step.call.context.loops
+    made = constructor(found.step.subject)
+    rate = made.argument("lr", 1) if made else None
+    wiped = (each.event for each in zeroings(trace) if surely_zeroes(each, found.step.subject))
+    return (
+        any(loops and loops[-1] in event.context.loops for event in by_hand(trace))
+        or bool(rate and depends_on_count(rate, count))
+        or any(map(found.every_micro_batch, wiped))
+    )

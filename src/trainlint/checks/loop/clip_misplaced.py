@@ -1,0 +1,58 @@
+from collections.abc import Iterator
+
+from trainlint.analysis import order
+from trainlint.analysis.accumulation import accumulations
+from trainlint.analysis.events import Call
+from trainlint.analysis.gradients import backwards, by_hand, clips
+from trainlint.analysis.optimization import optimizer_steps
+from trainlint.analysis.trace import Trace
+from trainlint.analysis.values import guess
+from trainlint.analysis.vocabulary import argument
+from trainlint.checks.registry import Hazard, check
+from trainlint.environment.model import Environment
+
+_ADVICE = "clip once, after the last backward pass and right before the optimizer's step"
+_NO_LIMIT = 1e6
+
+
+@check("clip-misplaced")
+def clip_misplaced(trace: Trace, env: Environment) -> Iterator[Hazard]:
+    for clip in clips(trace):
+        if _only_measures(clip):
+            continue
+        partial = next((each for each in accumulations(trace) if each.every_micro_batch(clip)), None)
+        if hazard := _out_of_order(trace, clip):
+            yield hazard
+        elif partial and partial.backward.call.index < clip.index < partial.step.call.index:
+            message = "partly accumulated gradients are clipped on every micro-batch, which shrinks the early ones most"
+            related = [(partial.backward.call, "accumulates"), (partial.step.call, "steps less often")]
+            advice = "clip under `if accelerator.sync_gradients:`" if partial.managed else _ADVICE
+            yield Hazard(clip, "error", message, advice, related)
+
+
+def _only_measures(clip: Call) -> bool:
+    limit = argument(clip, "clips")
+    known = guess(limit)
+    huge = known and isinstance(known.value, int | float) and known.value >= _NO_LIMIT
+    return bool(huge) or getattr(limit, "name", "").endswith(".inf")
+
+
+def _out_of_order(trace: Trace, clip: Call) -> Hazard | None:
+    loop = order.innermost(clip)
+    steps = {step.call for step in optimizer_steps(trace)}
+    marks = sorted((*steps, *(each.call for each in backwards(trace))), key=lambda call: call.index)
+    marks = [call for call in marks if order.same_configuration(call, clip)]
+    before = [call for call in marks if call.index < clip.index and (loop is None or loop in call.context.loops)]
+    after = [call for call in marks if call.index > clip.index]
+    if (after and after[0] in steps) or any(loop in each.context.loops for each in by_hand(trace)):
+        return None
+    if not clip.discarded and len(clips(trace)) > 1:  # this one reads the norm
+        return None
+    if before and before[-1] in steps and order.compatible(before[-1], clip):
+        message = "the gradients are clipped after the optimizer's step, which has already used them unclipped"
+        return Hazard(clip, "error", message, _ADVICE, [(before[-1], "the step")])
+    same_pass = [call for call in after if loop in call.context.loops]
+    if not before and steps.intersection(same_pass):
+        message = "the gradients are clipped before the backward pass computes them, so the step uses them unclipped"
+        return Hazard(clip, "error", message, _ADVICE, [(after[0], "the backward pass")])
+    return None

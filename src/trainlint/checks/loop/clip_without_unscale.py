@@ -1,0 +1,29 @@
+from collections.abc import Iterator
+
+from trainlint.analysis.gradients import clips, mentions, scaled_at, shown
+from trainlint.analysis.optimization import is_resolved
+from trainlint.analysis.trace import Trace
+from trainlint.analysis.values import ancestors
+from trainlint.analysis.vocabulary import argument
+from trainlint.checks.registry import Hazard, check
+from trainlint.environment.model import Environment
+
+
+@check("clip-without-unscale")
+def clip_without_unscale(trace: Trace, env: Environment) -> Iterator[Hazard]:
+    for clip in clips(trace):
+        backward = scaled_at(trace, clip)
+        if backward is None or backward.scaler is None or (clip.receiver and mentions("accelerator", clip.receiver)):
+            continue
+        limit = argument(clip, "clips")
+        if limit and any("reads-scale" in each.kinds for each in ancestors(limit)):  # the limit is scaled to match
+            continue
+        scaler = shown(backward.scaler, "the scaler")
+        yield Hazard(
+            clip,
+            "error",
+            f"the gradients are clipped while {scaler} still scales them, so they end up far smaller than the limit",
+            f"call `unscale_(optimizer)` on {scaler} before clipping, once per step",
+            [(backward.call, "scales the gradients")],
+            "high" if is_resolved(backward.scaler, "scaler") else "medium",
+        )

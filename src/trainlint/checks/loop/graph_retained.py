@@ -1,0 +1,96 @@
+from collections.abc import Iterator
+
+from trainlint.analysis import order
+from trainlint.analysis.accumulation import accumulations
+from trainlint.analysis.events import Call, Event, Loop, Update
+from trainlint.analysis.gradients import backwards, made_by, shown
+from trainlint.analysis.graphs import carries, expanded, is_criterion_result, is_loss, may_be_without_autograd
+from trainlint.analysis.schedules import is_batch_loop
+from trainlint.analysis.trace import Trace
+from trainlint.analysis.values import Const, Dict, Obj, Seq, Value, ancestors
+from trainlint.checks.registry import Hazard, check
+from trainlint.environment.model import Environment
+
+
+@check("graph-retained")
+def graph_retained(trace: Trace, env: Environment) -> Iterator[Hazard]:
+    passes = backwards(trace)
+    backpropagated = set(ancestors(*(each.loss for each in passes)))
+    for event, store, amount, total in _gatherings(trace) if passes else ():
+        if total in backpropagated or may_be_without_autograd(event) or _tests_type(event):
+            continue
+        loop = _training_loop(trace, event, amount) or _evaluation_loop(trace, event, amount)
+        if loop is None or not _outlasts(store, loop, event):
+            continue
+        # Within a meter's `update`, the fault is the caller's.
+        given = (call for call in event.context.stack if carries(amount, set(call.inputs()[:1])))
+        at = next(
+            (call for call in given if loop in call.context.loops and call.discarded and _only_gathers(trace, call)),
+            event,
+        )
+        loss = shown(next(filter(is_loss, expanded(amount)), amount), "the loss")
+        message = f"{loss} is kept with its autograd graph on every pass, so memory grows until the total is dropped"
+        yield Hazard(at, "warning", message, "keep its `.item()` or `.detach()` instead", [(event, "keeps it")])
+
+
+def _only_gathers(trace: Trace, call: Call) -> bool:
+    return not any(call in each.call.context.stack for each in backwards(trace))
+
+
+def _gatherings(trace: Trace) -> Iterator[tuple[Event, Value, Value, Value]]:
+    """Each `+=` and `append` in a loop: where it gathers, what, and the value that results."""
+    for update in trace.of(Update):
+        if update.node.op == "+" and update.context.loops:
+            added = update.amount.items[0] if isinstance(update.amount, Seq) and update.amount.items else update.amount
+            yield update, update.before, added, update.after
+    for call in trace.methods("append"):
+        if call.context.loops and isinstance(call.receiver, Seq) and call.args:
+            yield call, call.receiver, call.args[0], call.receiver
+
+
+def _tests_type(event: Event) -> bool:
+    return any(each.op == "isinstance" or "is_tensor" in each.name for each, _ in event.context.guards)
+
+
+def _training_loop(trace: Trace, event: Event, amount: Value) -> Loop | None:
+    """The loop whose backward pass is on this loss, unless it runs over the few micro-batches of one step."""
+    for backward in backwards(trace):
+        loops = order.shared_loops(backward.call, event)
+        if not loops or backward.manager == "unknown" or not order.compatible(backward.call, event):
+            continue
+        if carries(amount, {backward.loss, *_whole(backward.loss), *filter(is_loss, expanded(backward.loss))}):
+            stepped = [each.step.call.context.loops for each in accumulations(trace) if each.backward is backward]
+            return next((loop for loop in reversed(loops) if all(loop in each for each in stepped)), None)
+    return None
+
+
+def _whole(loss: Value) -> list[Value]:
+    """`loss / n` has the graph of `loss`, whatever that is called."""
+    return [loss.operands[0]] if isinstance(loss, Obj) and loss.op == "/" else []
+
+
+def _evaluation_loop(trace: Trace, event: Event, amount: Value) -> Loop | None:
+    """Only a whole program shows that autograd is on, and that nothing backpropagates the total."""
+    losses = set(filter(is_criterion_result, expanded(amount)))
+    if trace.entry or not carries(amount, losses) or any(call.discarded for call in trace.calls("switches-autograd")):
+        return None
+    loop, trained = order.innermost(event), set(ancestors(*(each.loss for each in backwards(trace))))
+    if loop is None or not is_batch_loop(loop) or losses & trained:
+        return None
+    calls = [call for each in ancestors(*losses) if (call := made_by(each)) and loop in call.context.loops]
+    cut = any(may_be_without_autograd(call) or "cuts-graph" in call.kinds for call in calls)
+    return None if cut or any(loop in each.call.context.loops for each in backwards(trace)) else loop
+
+
+def _outlasts(store: Value, loop: Loop, event: Event) -> bool:
+    """Whether the total or the list is older than the pass."""
+    while isinstance(store, Obj) and store.op in ("item", "attr"):
+        store = store.operands[0]
+    if isinstance(store, Seq):
+        return store.context is not None and loop not in store.context.loops
+    if isinstance(store, Obj) and store.op == "carried" and len(store.operands) > 1:  # a local variable
+        first = store.operands[0]
+        return loop is order.innermost(event) or (isinstance(first, Obj) and first.op == "carried")
+    if isinstance(store, Const):  # an entry of a dict
+        return bool(store.symbol and store.symbol.born < loop.born)
+    return (store.cells.born if isinstance(store, Dict) else getattr(store, "born", loop.born)) < loop.born

@@ -1,0 +1,61 @@
+from collections.abc import Iterator
+
+from trainlint.analysis.gradients import backwards, made_by, shown
+from trainlint.analysis.graphs import cut_from, expanded, is_criterion_result, terms
+from trainlint.analysis.trace import Trace
+from trainlint.analysis.values import Const, Obj, Seq, Value, ancestors, leaves, names
+from trainlint.analysis.vocabulary import sounds_like
+from trainlint.checks.registry import Hazard, check
+from trainlint.environment.model import Environment
+
+_MAX_DEPTH = 6
+
+
+@check("loss-detached")
+def loss_detached(trace: Trace, env: Environment) -> Iterator[Hazard]:
+    for backward in backwards(trace):
+        if backward.manager == "unknown" or not _is_severed(backward.loss, _MAX_DEPTH):
+            continue
+        cut = next(filter(_is_loss_copy, expanded(backward.loss)), None)
+        if cut is not None:
+            yield Hazard(
+                made_by(cut) or backward.call,
+                "error",
+                f"{shown(cut, 'the loss')} is cut from its graph before `backward`, so no weight gets a gradient",
+                "backpropagate the tensor that the loss function returned; join several with `+` or `torch.stack`",
+                [(backward.call, "the backward pass")],
+            )
+
+
+def _is_severed(value: Value, depth: int) -> bool:
+    """Whether no term of it can have a graph."""
+    return depth > 0 and all(
+        isinstance(leaf, Const)
+        or _is_loss_copy(leaf)
+        or (bool(terms(leaf)) and all(_is_severed(term, depth - 1) for term in _tensors(leaf)))
+        for leaf in leaves(value)
+    )
+
+
+def _tensors(value: Value) -> tuple[Value, ...]:
+    """A divisor is a count."""
+    return terms(value)[:1] if isinstance(value, Obj) and value.op == "/" else terms(value)
+
+
+def _is_loss_copy(value: Value) -> bool:
+    """Neither a new leaf to differentiate by, nor the zero that stands in for an empty batch."""
+    source = cut_from(value)
+    if source is None:
+        return False
+    parts = [part for each in (source.parts() if isinstance(source, Seq) else [source]) for part in expanded(each)]
+    computed = [each for each in parts if isinstance(each, Obj) and "synthetic" not in each.kinds]
+    named = any(sounds_like("loss", names(each)) for each in (value, source, *computed))
+    return (
+        any(map(_is_loss_copy, computed))
+        or any(map(is_criterion_result, computed))
+        or (named and any(map(_is_result, computed)))
+    )
+
+
+def _is_result(value: Value) -> bool:
+    return any((call := made_by(each)) and not call.kinds & {"synthetic", "cuts-graph"} for each in ancestors(value))

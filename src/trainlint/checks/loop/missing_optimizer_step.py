@@ -1,0 +1,52 @@
+from collections.abc import Iterator
+
+from trainlint.analysis import order
+from trainlint.analysis.events import Call, Loop
+from trainlint.analysis.gradients import backwards, by_hand, hidden_uses, shown, zeroings
+from trainlint.analysis.optimization import is_resolved, role, scheduler_steps, steps_of
+from trainlint.analysis.trace import Trace
+from trainlint.analysis.values import Value
+from trainlint.analysis.vocabulary import sounds_like
+from trainlint.checks.registry import Hazard, check
+from trainlint.environment.model import Environment
+
+
+@check("missing-optimizer-step")
+def missing_optimizer_step(trace: Trace, env: Environment) -> Iterator[Hazard]:
+    for zero, optimizer in zeroings(trace):
+        loop = order.innermost(zero)
+        if not (loop and optimizer) or role(trace, optimizer) != "optimizer" or _may_step(trace, optimizer, loop):
+            continue
+        inside = [each for each in backwards(trace) if loop in each.call.context.loops]
+        backward = next((each for each in inside if each.call.index > zero.index), inside[-1] if inside else None)
+        if backward is None or backward.manager == "unknown" or _is_used(trace, backward.call, loop):
+            continue
+        name = shown(optimizer, "the optimizer")
+        yield Hazard(
+            backward.call,
+            "error",
+            f"gradients are computed and zeroed, but {name} never steps, so its weights never change",
+            f"call `step()` on {name} after the backward pass",
+            [(zero, "zeroes the gradients")],
+            "high" if is_resolved(optimizer, "optimizer") else "medium",
+        )
+
+
+def _may_step(trace: Trace, optimizer: Value, loop: Loop) -> bool:
+    # No caller can step within this loop, but only its name says that it is meant to train.
+    other_purpose = trace.entry and not sounds_like("training-function", trace.entry.node.name)
+    return bool(
+        any(steps_of(each, optimizer) for each in trace.program.traces)
+        or hidden_uses(trace, optimizer, None)
+        or (trace.outlives(optimizer) and (other_purpose or (trace.entry and trace.entry.node.generator)))
+        or any(loop in event.context.loops for event in by_hand(trace))
+    )
+
+
+def _is_used(trace: Trace, backward: Call, loop: Loop) -> bool:
+    """Whether something else steps on these gradients, if only in a branch that this run leaves out."""
+    schedulers = {step.call for step in scheduler_steps(trace)}
+    steps = [call for call in trace.methods("step") if loop in call.context.loops]
+    function = backward.context.stack[-1].function if backward.context.stack else trace.entry
+    left_out = not steps and function and "step" in function.node.called
+    return bool(left_out) or any(call.index > backward.index and call not in schedulers for call in steps)

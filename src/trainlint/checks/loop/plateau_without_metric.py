@@ -1,0 +1,56 @@
+from collections.abc import Iterator
+
+from trainlint.analysis import order
+from trainlint.analysis.events import Call
+from trainlint.analysis.optimization import constructor, scheduler_steps
+from trainlint.analysis.trace import Trace
+from trainlint.analysis.values import Obj, Ref, Value, ancestors, leaves
+from trainlint.analysis.vocabulary import vocabulary
+from trainlint.checks.registry import Hazard, check
+from trainlint.environment.model import Environment
+
+
+@check("plateau-without-metric")
+def plateau_without_metric(trace: Trace, env: Environment) -> Iterator[Hazard]:
+    steps = scheduler_steps(trace)
+    for call, scheduler, _ in steps:
+        made = None if call.inputs() or call.function else _plateau(trace, scheduler)
+        if made is None or not order.same_configuration(made, call) or _is_ruled_out(call, scheduler):
+            continue
+        # The program tells its schedulers apart, by a test that need not be the one that chose among them.
+        if any(other.call.inputs() for other in steps) and not order.certain(made, {}):
+            continue
+        yield Hazard(
+            call,
+            "error",
+            f"`{call.subject}` can be a `ReduceLROnPlateau`, whose `step()` raises without the metric that it watches",
+            f"pass the metric, as in `{call.subject}.step(validation_loss)`",
+            [(made, "built here")],
+        )
+
+
+def _plateau(trace: Trace, scheduler: Value) -> Call | None:
+    made = [call for leaf in leaves(scheduler) if (call := constructor(leaf))]
+    if trace.entry and trace.entry.node.name == "lr_scheduler_step":  # Lightning passes what the module configured
+        own = (each for each in trace.program.traces if each.receiver is trace.receiver)
+        made = [call for each in own for call in each.calls("plateau")]
+    return next((call for call in made if "plateau" in call.kinds), None)
+
+
+def _is_ruled_out(call: Call, scheduler: Value) -> bool:
+    for atom, outcome in call.context.guards:
+        if atom.op == "isinstance" and atom.operands[0] is scheduler:
+            kinds = [vocabulary().kinds(each.name) for each in atom.operands[1:] if isinstance(each, Ref)]
+            if any("plateau" in each for each in kinds) != outcome:
+                return True
+        elif any(_inspects(each, scheduler) for each in ancestors(atom, stop=frozenset({"instance"}))):
+            return True
+    return False
+
+
+def _inspects(test: Value, scheduler: Value) -> bool:
+    """`type(scheduler)`, `scheduler.__class__` and their like."""
+    asks = isinstance(test, Obj) and (
+        test.op in ("isinstance", "hasattr") or test.name in ("builtins.type", "__class__")
+    )
+    return asks and not set(leaves(scheduler)).isdisjoint(leaf for each in test.parts() for leaf in leaves(each))

@@ -1,0 +1,86 @@
+from collections.abc import Iterator
+
+from trainlint.analysis.events import Call, Store
+from trainlint.analysis.gradients import shown
+from trainlint.analysis.optimization import constructor, optimizer_of, role, scheduler_steps, steps_of
+from trainlint.analysis.trace import Trace, contents, from_outside
+from trainlint.analysis.values import Const, Func, Obj, Value, guess, leaves, may_be_same
+from trainlint.analysis.vocabulary import sounds_like
+from trainlint.checks.registry import Hazard, check
+from trainlint.environment.model import Environment
+
+
+@check("scheduler-never-stepped")
+def scheduler_never_stepped(trace: Trace, env: Environment) -> Iterator[Hazard]:
+    for scheduler in _built(trace):
+        optimizer, known = optimizer_of(trace, scheduler)
+        steps = [step.call for step in steps_of(trace, optimizer) if step.call.context.loops] if optimizer else []
+        if known and steps and not trace.outlives(scheduler) and not _may_be_stepped(trace, scheduler):
+            yield _hazard(scheduler, "", steps[0])
+    for scheduler in _left_to_the_module(trace):
+        yield _hazard(scheduler, ": with manual optimization, Lightning leaves that to the module", None)
+
+
+def _built(trace: Trace) -> Iterator[Obj]:
+    """Library schedulers, and the project's own that take an optimizer and have a `step`."""
+    for call in trace.of(Call):
+        made = call.result
+        if not isinstance(made, Obj) or made.call is not call or "flat-schedule" in made.kinds:
+            continue
+        own = made.cls and isinstance(made.cls.find("step"), Func) and sounds_like("scheduler", made.name)
+        if "scheduler" in made.kinds or (own and any(role(trace, each) == "optimizer" for each in call.inputs())):
+            yield made
+
+
+def _may_be_stepped(trace: Trace, scheduler: Obj) -> bool:
+    if "step" in scheduler.attributes():  # the method was looked up, if only to pass it on
+        return True
+    for each in (*trace.program.traces, *trace.program.fragments):
+        # A scheduler of unknown origin may be this one.
+        if each.escapes(scheduler) or any(
+            not all(map(_is_known, leaves(step.subject))) for step in scheduler_steps(each)
+        ):
+            return True
+        if any(from_outside(store.target) and scheduler in contents([store.value]) for store in each.of(Store)):
+            return True
+        wrappers = [call for call in (*each.calls("scheduler"), *each.methods("step")) if not call.function]
+        if any(scheduler in contents(call.inputs()) for call in wrappers if call is not constructor(scheduler)):
+            return True
+        if any(_drives(call, scheduler) for call in each.of(Call)):
+            return True
+    return False
+
+
+def _is_known(value: Value) -> bool:
+    return isinstance(value, Const) or "scheduler" in value.kinds
+
+
+def _drives(call: Call, scheduler: Obj) -> bool:
+    """A step, or any method of a project's class that the training loop calls."""
+    own = scheduler.cls and call.context.loops and call.method not in ("state_dict", "get_last_lr")
+    return bool(own or call.method == "step") and may_be_same(call.receiver or call.callee, scheduler)
+
+
+def _left_to_the_module(trace: Trace) -> list[Obj]:
+    module, traces = trace.receiver, trace.program.traces
+    if not (trace.entry and trace.entry.node.name == "training_step" and isinstance(module, Obj) and module.cls):
+        return []
+    automatic = guess(module.attributes().get("automatic_optimization") or module.cls.find("automatic_optimization"))
+    if automatic is None or automatic.value or any(each.methods("lr_schedulers") for each in traces):
+        return []
+    hooks = [each for each in traces if each.entry and each.entry is module.cls.find("configure_optimizers")]
+    results = [module.attributes().get("<configured>"), *(each.result for each in hooks)]
+    held = [each for each in contents(list(filter(None, results))) if isinstance(each, Obj) and each.call]
+    return [each for each in dict.fromkeys(held) if "scheduler" in each.kinds and not _may_be_stepped(trace, each)]
+
+
+def _hazard(scheduler: Obj, reason: str, step: Call | None) -> Hazard:
+    assert scheduler.call
+    return Hazard(
+        scheduler.call,
+        "error",
+        f"{shown(scheduler, 'this scheduler')} never steps, so the learning rate stays at its first value{reason}",
+        "call its `step()` after the optimizer's, once for each epoch or batch that the schedule counts",
+        [(step, "the optimizer steps here")],
+        "high" if "scheduler" in scheduler.kinds else "medium",
+    )
