@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from trainlint.analysis.events import Call, Event
 from trainlint.analysis.gradients import made_by
-from trainlint.analysis.values import Obj, Ref, Value, leaves, names
+from trainlint.analysis.values import Obj, Ref, Seq, Value, leaves, names
 from trainlint.analysis.vocabulary import sounds_like, vocabulary
 
 _ARITHMETIC = ("+", "-", "*", "/", "**", "unary-")
@@ -15,7 +15,7 @@ def terms(value: Value) -> tuple[Value, ...]:
     """The operands whose graphs a value continues."""
     if call := made_by(value):
         operand = _operand(call) if "keeps-graph" in call.kinds else None
-        return (operand,) if operand else ()
+        return operand.parts() if isinstance(operand, Seq) else (operand,) if operand else ()
     return value.operands if isinstance(value, Obj) and value.op in _ARITHMETIC else ()
 
 
@@ -50,10 +50,7 @@ def is_criterion_result(value: Value) -> bool:
 
 def is_loss(value: Value) -> bool:
     """Whether it is a tensor that a call computed, and is a loss by origin or by name."""
-    if not isinstance(value, Obj) or cut_from(value):
-        return False
-    call = made_by(value)
-    if call and (call.name.startswith(("builtins.", "numpy.")) or "synthetic" in call.kinds):
+    if not isinstance(value, Obj) or cut_from(value) or "synthetic" in value.kinds:
         return False
     last_word = (names(value).split() or [""])[0].rpartition("_")[2]
     named = sounds_like("loss", last_word) or names(value).startswith("loss")
@@ -65,7 +62,7 @@ def _is_computed(value: Value) -> bool:
     while isinstance(value, Obj) and value.op in ("item", "attr"):
         value = value.operands[0]
     call = made_by(value)
-    return bool(call and call.context.loops)
+    return bool(call and call.context.loops and not call.name.startswith(("builtins.", "numpy.", "math.")))
 
 
 def carries(value: Value, sources: set[Value], depth: int = _MAX_DEPTH) -> bool:
@@ -83,3 +80,14 @@ def may_be_without_autograd(event: Event) -> bool:
         "switches-autograd" in (vocabulary().kinds(each.name) if isinstance(each, Ref) else each.kinds)
         for each in blocks
     )
+
+
+def summands(loss: Value, depth: int = _MAX_DEPTH) -> Iterator[Value]:
+    """A loss, and the tensors that were added up or averaged to give it, whatever they are called."""
+    for leaf in leaves(loss):
+        parts = list(expanded(leaf))
+        if any(map(_is_computed, parts)) and not any(map(cut_from, parts)):
+            yield leaf
+        op = leaf.op if isinstance(leaf, Obj) else ""
+        for term in terms(leaf)[: 1 if op == "/" else None] if depth and op in ("+", "/", "call") else ():
+            yield from summands(term, depth - 1)

@@ -4,7 +4,7 @@ from trainlint.analysis import order
 from trainlint.analysis.accumulation import accumulations
 from trainlint.analysis.events import Call, Event, Loop, Update
 from trainlint.analysis.gradients import backwards, made_by, shown
-from trainlint.analysis.graphs import carries, expanded, is_criterion_result, is_loss, may_be_without_autograd
+from trainlint.analysis.graphs import carries, expanded, is_criterion_result, is_loss, may_be_without_autograd, summands
 from trainlint.analysis.schedules import is_batch_loop
 from trainlint.analysis.trace import Trace
 from trainlint.analysis.values import Const, Dict, Obj, Seq, Value, ancestors
@@ -58,15 +58,10 @@ def _training_loop(trace: Trace, event: Event, amount: Value) -> Loop | None:
         loops = order.shared_loops(backward.call, event)
         if not loops or backward.manager == "unknown" or not order.compatible(backward.call, event):
             continue
-        if carries(amount, {backward.loss, *_whole(backward.loss), *filter(is_loss, expanded(backward.loss))}):
+        if carries(amount, {backward.loss, *summands(backward.loss), *filter(is_loss, expanded(backward.loss))}):
             stepped = [each.step.call.context.loops for each in accumulations(trace) if each.backward is backward]
             return next((loop for loop in reversed(loops) if all(loop in each for each in stepped)), None)
     return None
-
-
-def _whole(loss: Value) -> list[Value]:
-    """`loss / n` has the graph of `loss`, whatever that is called."""
-    return [loss.operands[0]] if isinstance(loss, Obj) and loss.op == "/" else []
 
 
 def _evaluation_loop(trace: Trace, event: Event, amount: Value) -> Loop | None:

@@ -32,14 +32,15 @@ def _built(trace: Trace) -> Iterator[Obj]:
             yield made
 
 
-def _may_be_stepped(trace: Trace, scheduler: Obj) -> bool:
+def _may_be_stepped(trace: Trace, scheduler: Obj, module: Obj | None = None) -> bool:
     if "step" in scheduler.attributes():  # the method was looked up, if only to pass it on
         return True
     for each in (*trace.program.traces, *trace.program.fragments):
         # A scheduler of unknown origin may be this one.
-        if each.escapes(scheduler) or any(
-            not all(map(_is_known, leaves(step.subject))) for step in scheduler_steps(each)
-        ):
+        if any(not all(map(_is_known, leaves(step.subject))) for step in scheduler_steps(each)):
+            return True
+        # What a module inherits from Lightning does not know its attributes.
+        if any(module is None or call.receiver is not module for call in each.escapes(scheduler)):
             return True
         if any(from_outside(store.target) and scheduler in contents([store.value]) for store in each.of(Store)):
             return True
@@ -71,7 +72,9 @@ def _left_to_the_module(trace: Trace) -> list[Obj]:
     hooks = [each for each in traces if each.entry and each.entry is module.cls.find("configure_optimizers")]
     results = [module.attributes().get("<configured>"), *(each.result for each in hooks)]
     held = [each for each in contents(list(filter(None, results))) if isinstance(each, Obj) and each.call]
-    return [each for each in dict.fromkeys(held) if "scheduler" in each.kinds and not _may_be_stepped(trace, each)]
+    return [
+        each for each in dict.fromkeys(held) if "scheduler" in each.kinds and not _may_be_stepped(trace, each, module)
+    ]
 
 
 def _hazard(scheduler: Obj, reason: str, step: Call | None) -> Hazard:
