@@ -18,6 +18,8 @@ class Forward(NamedTuple):
     @property
     def name(self) -> str:
         """The network as it is written at the call."""
+        if self.call.function and self.call.method:
+            return self.call.subject
         func = self.call.node.func if self.call.node else None
         text = self.call.site.document.text[func.start : func.end] if func else self.network.label
         return " ".join(text.split()).removesuffix(".forward")[:60]
@@ -60,8 +62,18 @@ def forwards(trace: Trace) -> list[Forward]:
             continue
         options = [leaf for leaf in leaves(network) if isinstance(leaf, Obj)]
         if any(_is_network(leaf, leaf in handled) for leaf in options):
-            found.append(Forward(call, network))
+            found.append(_whole(trace, Forward(call, network)))
     return found
+
+
+def _whole(trace: Trace, part: Forward) -> Forward:
+    """`model.decode(x)` runs the model, whichever of its layers it calls. `model.fit(x)` does more than that."""
+    for outer in part.call.context.stack:
+        if outer.receiver and is_module(outer.receiver) and holds(outer.receiver, part.network):
+            calls = inside(trace, outer)
+            if not any(call.kinds & {"differentiates", "handles-network"} for call in calls):
+                return Forward(outer, outer.receiver)
+    return part
 
 
 def _is_network(value: Obj, handled: bool) -> bool:

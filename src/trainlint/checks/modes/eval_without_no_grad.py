@@ -13,9 +13,16 @@ from trainlint.environment.model import Environment
 def eval_without_no_grad(trace: Trace, env: Environment) -> Iterator[Hazard]:
     if env.certainly_below("torch", "0.4"):  # there was no `no_grad` yet
         return
+    if trace.entry and trace.entry.node.name.startswith("test") and trace.program.source.document.path.match("test_*"):
+        return  # a unit test
     for forward in networks.forwards(trace):
         call, loop = forward.call, order.innermost(forward.call)
-        if loop is None or _may_be_off(trace, forward) or modes.learns_beside(trace, call, loop):
+        if (
+            loop is None
+            or not _is_whole(trace, forward)
+            or _may_be_off(trace, forward)
+            or modes.learns_beside(trace, call, loop)
+        ):
             continue
         detached = any(modes.consumers(trace.methods("detach"), forward))
         *_, (switch, _) = modes.last_switches(trace, forward)
@@ -31,7 +38,14 @@ def eval_without_no_grad(trace: Trace, env: Environment) -> Iterator[Hazard]:
                 f"`{forward.name}` is evaluated with gradients on, so every batch builds a graph that is never used",
                 "put the loop under `with torch.no_grad():`; `eval()` and `detach()` do not stop the graph being built",
                 confidence="high" if in_eval else "medium",
+                origin=loop.site,
             )
+
+
+def _is_whole(trace: Trace, forward: Forward) -> bool:
+    """A module's loop over its own layers, or a look-up in one of them, is no evaluation loop."""
+    module = networks.enclosing_module(trace, forward.call)
+    return module is None or module is forward.network
 
 
 def _is_torch(trace: Trace, forward: Forward) -> bool:
