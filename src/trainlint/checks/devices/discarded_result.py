@@ -5,8 +5,10 @@ from trainlint.analysis.events import Call
 from trainlint.analysis.trace import Trace
 from trainlint.analysis.values import Obj, Value, leaves, may_be_same, names
 from trainlint.analysis.vocabulary import sounds_like, vocabulary
-from trainlint.checks.registry import Hazard, check
+from trainlint.checks.registry import Hazard, check, verdict
 from trainlint.environment.model import Environment
+from trainlint.findings import Finding
+from trainlint.recording import Recording, Verdict, confirmed, not_observed
 
 _PURE = ("converts", "copies", "copies-tensor-only")
 
@@ -78,3 +80,12 @@ def _is_field_of_batch(value: Obj) -> bool:
     made = loader.call if isinstance(loader, Obj) and "loader" in loader.kinds else None
     # A `collate_fn` may build any kind of batch.
     return "collate_fn" not in made.keywords if made else sounds_like("batches", names(loader))
+
+
+@verdict("discarded-result", needs_gpu=True)
+def gave_new_tensor(finding: Finding, run: Recording) -> Verdict | None:
+    seen = [each for each in run.at(finding, "tensor-method") if finding.message.startswith(f"`{each['method']}()`")]
+    for each in seen:
+        if not each["same"]:
+            return confirmed(f"it returned a new tensor, {each['after']}, and left the old one, {each['before']}")
+    return not_observed(f"there was nothing to convert: it was {seen[0]['before']} already") if seen else None

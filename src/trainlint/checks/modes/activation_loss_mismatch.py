@@ -5,8 +5,10 @@ from trainlint.analysis.activations import Producer, kinds_of, producers
 from trainlint.analysis.events import Call
 from trainlint.analysis.trace import Trace
 from trainlint.analysis.values import may_be_same
-from trainlint.checks.registry import Hazard, check
+from trainlint.checks.registry import Hazard, check, verdict
 from trainlint.environment.model import Environment
+from trainlint.findings import Finding
+from trainlint.recording import Record, Recording, Verdict, confirmed, not_observed
 
 # (the loss, what it is given): (what happens, what to do)
 _MISMATCHES = {
@@ -31,6 +33,7 @@ _MISMATCHES = {
         "use `BCEWithLogitsLoss` or `binary_cross_entropy_with_logits`",
     ),
 }
+_ROUNDING = 0.05  # enough for bfloat16
 _LOSSES = frozenset(loss for loss, _ in _MISMATCHES)
 
 
@@ -87,3 +90,28 @@ def _changed_in_place(trace: Trace, producer: Producer) -> bool:
         and may_be_same(call.receiver, producer.call.result)
         for call in trace.of(Call)
     )
+
+
+@verdict("activation-loss-mismatch")
+def got_wrong_input(finding: Finding, run: Recording) -> Verdict | None:
+    seen = [each for each in run.of("loss-input") if each.at(finding.location)]
+    for each in seen:
+        if fault := _fault(each):
+            return confirmed(f"the loss got values from {each['low']:.3g} to {each['high']:.3g}, {fault}, {each.when}")
+    return not_observed(f"nothing was amiss in the input of {len(seen)} calls") if seen else None
+
+
+def _fault(seen: Record) -> str:
+    within = 0 <= seen["low"] <= seen["high"] <= 1
+    match seen["loss"]:
+        case "cross-entropy" if within and seen["sum_error"] < _ROUNDING:
+            return "summing to 1 over the classes"
+        case "bce-with-logits" if within and (
+            seen["producer"] == "Sigmoid" if seen["producer"] else seen["count"] >= 64
+        ):
+            return "made by a sigmoid" if seen["producer"] else f"all {seen['count']} of them between 0 and 1"
+        case "nll" if seen["log_sum_error"] > _ROUNDING:
+            return "which are not log-probabilities"
+        case "bce" if not within:
+            return "which are not probabilities"
+    return ""

@@ -5,8 +5,10 @@ from trainlint.analysis.events import Call
 from trainlint.analysis.trace import Trace, contents
 from trainlint.analysis.values import Const, Obj, Value, ancestors, leaves
 from trainlint.analysis.vocabulary import argument, sounds_like
-from trainlint.checks.registry import Hazard, check
+from trainlint.checks.registry import Hazard, check, verdict
 from trainlint.environment.model import Environment
+from trainlint.findings import Finding
+from trainlint.recording import Recording, Verdict, confirmed, not_observed
 
 
 @check("dropout-ignores-mode")
@@ -54,3 +56,19 @@ def _is_fixed_rate(rate: Value, module: Obj) -> bool:
         elif not any(each in settings for each in ancestors(option, stop=frozenset({"call"}))):
             return False
     return True
+
+
+@verdict("dropout-ignores-mode")
+def dropped_against_mode(finding: Finding, run: Recording) -> Verdict | None:
+    seen = run.at(finding, "dropout")
+    for each in seen:
+        if each["active"] != each["training"]:
+            state, mode = ("on", "evaluation") if each["active"] else ("off", "training")
+            return confirmed(
+                f"dropout of {each['rate']:g} was {state} with `{each['type']}` in {mode} mode, {each.when}"
+            )
+    if seen:
+        return not_observed(
+            f"`{seen[0]['type']}` ran only in {'training' if seen[0]['training'] else 'evaluation'} mode"
+        )
+    return not_observed("torch applied no dropout with a rate above 0 here") if run.ran(finding.location) else None

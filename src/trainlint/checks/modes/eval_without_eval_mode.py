@@ -6,13 +6,15 @@ from trainlint.analysis.networks import Forward
 from trainlint.analysis.trace import Trace
 from trainlint.analysis.values import Const, Obj, Value, leaves
 from trainlint.analysis.vocabulary import argument, sounds_like
-from trainlint.checks.registry import Hazard, check
+from trainlint.checks.registry import Hazard, check, verdict
 from trainlint.environment.model import Environment
+from trainlint.findings import Finding
+from trainlint.recording import Recording, Verdict, confirmed, not_observed
 
 
 @check("eval-without-eval-mode")
 def eval_without_eval_mode(trace: Trace, env: Environment) -> Iterator[Hazard]:
-    for forward in networks.forwards(trace):
+    for forward in () if modes.is_unit_test(trace) else networks.forwards(trace):
         cause = _is_evaluation(trace, forward) and _left_training_by(trace, forward)
         if not cause:
             continue
@@ -80,3 +82,18 @@ def _has_weights(trace: Trace, forward: Forward) -> bool:
 def _is_pretrained(network: Value) -> bool:
     weights = argument(network.call, "names-weights") if isinstance(network, Obj) and network.call else None
     return bool(weights.value) if isinstance(weights, Const) else weights is not None
+
+
+@verdict("eval-without-eval-mode")
+def evaluated_in_training_mode(finding: Finding, run: Recording) -> Verdict | None:
+    # A finding at a helper's call names the run inside it first.
+    inner = [each.location for each in finding.related if each.message == "where it happens"]
+    seen = [each for each in run.of("network-run") if each.at(finding.location) and (not inner or each.at(*inner))]
+    for each in seen:
+        if each["layers_training"] or (each["training"] and not each["layers"]):
+            layers = f"{each['layers_training']} of its {each['layers']} dropout and batch-norm layers were on"
+            layers = (
+                layers if each["layers"] else "it has no dropout or batch-norm layer, so only its own code can tell"
+            )
+            return confirmed(f"`{each['type']}` ran in training mode {each.when}; {layers}")
+    return not_observed(f"it was in evaluation mode in all {len(seen)} runs") if seen else None

@@ -5,16 +5,18 @@ from trainlint.analysis.events import Call, Store
 from trainlint.analysis.networks import Forward
 from trainlint.analysis.trace import Trace, per_trace
 from trainlint.analysis.values import Const, Obj, leaves, string
-from trainlint.checks.registry import Hazard, check
+from trainlint.checks.registry import Hazard, check, verdict
 from trainlint.environment.model import Environment
+from trainlint.findings import Finding
+from trainlint.recording import Recording, Verdict, confirmed, not_observed
 
 
 @check("eval-without-no-grad")
 def eval_without_no_grad(trace: Trace, env: Environment) -> Iterator[Hazard]:
     if env.certainly_below("torch", "0.4"):  # there was no `no_grad` yet
         return
-    if trace.entry and trace.entry.node.name.startswith("test") and trace.program.source.document.path.match("test_*"):
-        return  # a unit test
+    if modes.is_unit_test(trace):
+        return
     for forward in networks.forwards(trace):
         call, loop = forward.call, order.innermost(forward.call)
         if (
@@ -84,3 +86,14 @@ def _switches_gradients(trace: Trace) -> bool:
             for call in trace.of(Call)
         )
     )
+
+
+@verdict("eval-without-no-grad")
+def built_graphs(finding: Finding, run: Recording) -> Verdict | None:
+    seen = [each for each in run.of("network-run") if each.at(finding.location)]
+    graphs = [each for each in seen if each["graph"]]
+    if graphs:
+        return confirmed(
+            f"{len(graphs)} of {len(seen)} runs built a graph, first `{graphs[0]['type']}` {graphs[0].when}"
+        )
+    return not_observed(f"no output of {len(seen)} runs had a graph") if seen else None

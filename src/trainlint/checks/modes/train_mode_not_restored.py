@@ -6,8 +6,12 @@ from trainlint.analysis.networks import Forward
 from trainlint.analysis.optimization import constructor, optimizer_steps
 from trainlint.analysis.trace import Trace
 from trainlint.analysis.values import Dict, Seq, Value
-from trainlint.checks.registry import Hazard, check
+from trainlint.checks.registry import Hazard, check, verdict
 from trainlint.environment.model import Environment
+from trainlint.findings import Finding
+from trainlint.recording import Recording, Verdict, confirmed, not_observed
+
+_GOES_ON = "training goes on here"
 
 
 @check("train-mode-not-restored")
@@ -83,6 +87,22 @@ def _hazard(trace: Trace, switch: Event, forward: Forward) -> Iterator[Hazard]:
         "error",
         f"this leaves `{forward.name}` in evaluation mode, so training goes on without dropout or batch statistics",
         f"call `{forward.name}.train()` after the evaluation",
-        [(switch, "`eval()` is called here"), (forward.call, "training goes on here")],
+        [(switch, "`eval()` is called here"), (forward.call, _GOES_ON)],
         "high" if layer else "medium",
+    )
+
+
+@verdict("train-mode-not-restored")
+def trained_in_eval_mode(finding: Finding, run: Recording) -> Verdict | None:
+    switches = [each for each in run.of("ran", "network-run") if each.at(finding.location)]
+    if not switches:
+        return None
+    places = [each.location for each in finding.related if each.message == _GOES_ON] or [finding.location]
+    later = [each for each in run.after(switches[0], "network-run") if each.at(*places) and each["graph"]]
+    for each in later:
+        if not each["training"]:
+            layers = f", with its {each['layers']} dropout and batch-norm layers off" if each["layers"] else ""
+            return confirmed(f"`{each['type']}` was trained in evaluation mode {each.when}{layers}")
+    return not_observed(
+        f"all {len(later)} later training runs were in training mode" if later else "no training followed"
     )

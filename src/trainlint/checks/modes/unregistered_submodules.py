@@ -5,8 +5,10 @@ from trainlint.analysis.events import Call, Store
 from trainlint.analysis.trace import Trace, contents, from_outside, per_trace
 from trainlint.analysis.values import Dict, Obj, Ref, Seq, Value, leaves, string
 from trainlint.analysis.vocabulary import vocabulary
-from trainlint.checks.registry import Hazard, check
+from trainlint.checks.registry import Hazard, check, verdict
 from trainlint.environment.model import Environment
+from trainlint.findings import Finding
+from trainlint.recording import Recording, Verdict, confirmed, not_observed
 
 _BY_HAND = ("parameters", "named_parameters", "_apply", "to", "cuda", "__setattr__")
 
@@ -106,3 +108,14 @@ def _handed_on(trace: Trace) -> set[Value]:
         elif not (call.function or "keeps-plain" in call.kinds or isinstance(call.receiver, Seq | Dict)):
             found.update(each for given in call.inputs() for each in _members(given))
     return found
+
+
+@verdict("unregistered-submodules")
+def stayed_unregistered(finding: Finding, run: Recording) -> Verdict | None:
+    # Only the last count of each container stands: layers may be registered after a first use.
+    latest = {(each.process, each["object"], each["name"]): each for each in run.at(finding, "plain-container")}
+    for each in latest.values():
+        if each["missing"]:
+            layers = f"{each['missing']} of the {each['layers']} layers in `{each['name']}`"
+            return confirmed(f"{layers} were not registered, so `parameters()` lacks {each['parameters']:,} values")
+    return not_observed("every layer in it was registered") if latest else None
