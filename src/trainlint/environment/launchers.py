@@ -32,7 +32,9 @@ def launches_in(document: Document) -> Iterator[tuple[str, str, Launch]]:
         if starts:
             at, name = starts[-1]
             site = Site(document, words[at].site.start, words[end].site.end)
-            yield script, folder, _launch(name, words[at + 1 : end], site)
+            # The outer one supplies the machines, unless the inner one counts them itself.
+            outer = _launch(starts[0][1], words[starts[0][0] + 1 : at], site, 1).nodes if starts[1:] else 1
+            yield script, folder, _launch(name, words[at + 1 : end], site, outer)
 
 
 def _launcher(words: list[Word], at: int, named: dict[str, str]) -> str | None:
@@ -51,7 +53,7 @@ def _script(words: list[Word], named: dict[str, str]) -> tuple[int, str]:
     return 0, ""
 
 
-def _launch(name: str, words: list[Word], site: Site) -> Launch:
+def _launch(name: str, words: list[Word], site: Site, machines: int | None) -> Launch:
     facts = catalogue.table("launchers")[name]
     options = _options(words)
     if facts.get("slurm"):
@@ -65,7 +67,7 @@ def _launch(name: str, words: list[Word], site: Site) -> Launch:
     def given(key: str) -> list[Word]:
         return [options[option] for option in facts.get(key, ()) if option in options]
 
-    nodes = _count(given("nodes")[0]) if given("nodes") else None if hidden or given("hosts") else 1
+    nodes = _count(given("nodes")[0]) if given("nodes") else None if hidden or given("hosts") else machines
     unsaid = 1 if facts.get("one-by-default") and not hidden else None
     processes = _count(given("processes")[0]) if given("processes") else unsaid
     passes_flag = bool(facts.get("passes-flag")) and not hidden and not given("no-flag")

@@ -1,0 +1,64 @@
+from collections.abc import Iterator
+
+from trainlint.analysis import groups, ranks
+from trainlint.analysis.devices import visibility_changes
+from trainlint.analysis.events import Call
+from trainlint.analysis.trace import Trace
+from trainlint.analysis.values import Const, Obj, ancestors, string
+from trainlint.analysis.vocabulary import argument
+from trainlint.checks.registry import Hazard, check, verdict
+from trainlint.environment.model import Environment
+from trainlint.findings import Finding
+from trainlint.recording import Recording, Verdict, confirmed, not_observed
+
+_MESSAGE = "every rank loads this checkpoint onto the GPU that saved it, which can run that GPU out of memory"
+_ADVICE = 'pass `map_location="cpu"`, or this rank\'s device'
+
+
+@check("load-without-map-location")
+def load_without_map_location(trace: Trace, env: Environment) -> Iterator[Hazard]:
+    # FSDP's checkpoints are gathered on the CPU, and a rank that sees one GPU cannot load onto another.
+    if not groups.joins(trace) or trace.calls("shards-model") or not _trains_on_gpus(trace):
+        return
+    if any(ranks.may_differ(value) for _, value in visibility_changes(trace)) or _saves_from_cpu(trace):
+        return
+    restored = {each for call in trace.methods("load_state_dict") for each in ancestors(*call.inputs())}
+    for call in trace.calls("unpickles-tensors"):
+        target, join = argument(call, "unpickles-tensors"), groups.join_before(trace, call)
+        if call.more or (target and not (isinstance(target, Const) and target.value is None)):
+            continue
+        if join and call.result in restored and groups.on_many(call, join) and not _is_own(call, join):
+            yield Hazard(call, "warning", _MESSAGE, _ADVICE, [(join, "several processes from here on")], "medium")
+
+
+def _trains_on_gpus(trace: Trace) -> bool:
+    backends = (string(call.argument("backend", 0)) for call in trace.calls("joins-group"))
+    placed = any(call.argument("device_ids", 1) for call in trace.calls("replicates"))
+    trains = trace.calls("replicates") or trace.methods("backward")
+    return bool(trains and (placed or "nccl" in backends or trace.calls("starts-cuda")))
+
+
+def _saves_from_cpu(trace: Trace) -> bool:
+    """Whether the program moves the entries of a state dict to the CPU, and saves."""
+    moved = (call.receiver for call in trace.methods("cpu") if call.receiver)
+    sources = (each for value in moved for each in ancestors(value, stop=frozenset({"instance"})))
+    return bool(trace.calls("saves-to")) and any(
+        isinstance(each, Obj) and each.name == "state_dict" for each in sources
+    )
+
+
+def _is_own(load: Call, join: Call) -> bool:
+    """Whether the file, or the decision to load it, may depend on the rank."""
+    tests = (atom for atom, _ in load.context.guards if atom not in join.context.facts)
+    return ranks.may_differ(*load.inputs(), *tests)
+
+
+@verdict("load-without-map-location", needs_gpu=True)
+def landed_elsewhere(finding: Finding, run: Recording) -> Verdict | None:
+    loads = [each for each in run.of("checkpoint-loaded") if each.at(finding.location)]
+    for load in loads:
+        for index, size in load["gpus"]:
+            if index != load["current"]:
+                landed = f"{size / 2**20:.1f} MiB landed on cuda:{index} {load.when}"
+                return confirmed(f"{landed}, whose own GPU is cuda:{load['current']}")
+    return not_observed("no tensor landed on another rank's GPU") if loads else None

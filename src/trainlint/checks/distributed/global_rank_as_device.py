@@ -1,0 +1,76 @@
+from collections.abc import Iterator
+
+from trainlint.analysis import groups, order, ranks
+from trainlint.analysis.devices import _arguments
+from trainlint.analysis.events import Call, Store, Test
+from trainlint.analysis.trace import Trace
+from trainlint.analysis.values import Obj, Seq, Value, ancestors, string
+from trainlint.analysis.vocabulary import sounds_like
+from trainlint.checks.registry import Hazard, check, verdict
+from trainlint.environment.model import Environment
+from trainlint.findings import Finding
+from trainlint.recording import Recording, Verdict, confirmed, not_observed
+
+_ADVICE = 'use the local rank, `int(os.environ["LOCAL_RANK"])`'
+_SPELLINGS = ("builtins.int", "builtins.str", "concat")
+
+
+@check("global-rank-as-device")
+def global_rank_as_device(trace: Trace, env: Environment) -> Iterator[Hazard]:
+    scripts = [launch for launch in env.launches if not launch.documented]
+    if scripts and all(launch.nodes == 1 for launch in env.launches):
+        return
+    wide = next((launch.site for launch in env.launches if launch.nodes and launch.nodes > 1), None)
+    for call in (call for call in trace.of(Call) if call.keywords or call.kinds):
+        for rank in (rank for value, _, _ in _arguments(call) for rank in _global_ranks(value)):
+            # With no group in sight, the caller may have spawned the processes itself.
+            if (groups.joins(trace) or ranks.variable(rank)) and not _on_one_machine(trace, call):
+                message = "the global rank picks the GPU, so ranks on a second machine ask for GPUs that it lacks"
+                related = [(rank.site, "the global rank"), (wide, "launched on several machines")]
+                yield Hazard(call, "error" if wide else "warning", message, _ADVICE, related)
+                return  # the later uses follow from the first
+
+
+def _global_ranks(value: Value) -> Iterator[Value]:
+    """The global rank, if that is the value or fills `cuda:{}`. One alternative among others may be a fallback."""
+    options = [leaf for leaf, facts in order.alternatives(value) if not _tests_layout(facts)]
+    if any(ranks.source(part) == "local" for part in ancestors(*options, stop=frozenset({"call"}))):
+        return
+    for leaf in options:
+        if ranks.source(leaf) == "global":
+            yield leaf
+        elif isinstance(leaf, Seq) and len(leaf.items) == 1:
+            yield from _global_ranks(leaf.items[0])
+        elif isinstance(leaf, Obj):
+            is_text = bool(leaf.operands) and (string(leaf.operands[0]) or "").endswith((":", ":%d", ":%s", ":%i"))
+            if leaf.op in _SPELLINGS or (leaf.op in ("+", "%") and is_text):
+                yield from (rank for part in leaf.operands for rank in _global_ranks(part))
+
+
+def _tests_layout(conditions: dict[Obj, bool] | list[Value]) -> bool:
+    return any("device-count" in each.kinds for each in ancestors(*conditions))
+
+
+def _on_one_machine(trace: Trace, use: Call) -> bool:
+    if any(each.calls("spawns") for each in trace.program.traces):
+        return True
+    compared = [test.value for test in trace.of(Test)] + list(use.context.facts)
+    if any(_tests_layout([each]) and _has_rank_or_size(each) for each in compared):
+        return True
+    addresses = [store.value for store in trace.of(Store) if string(store.key) == "MASTER_ADDR"]
+    addresses += [value for call in groups.joins(trace) if (value := call.argument("init_method", 1))]
+    return any(sounds_like("one-machine", string(each) or "") for each in ancestors(*addresses))
+
+
+def _has_rank_or_size(condition: Value) -> bool:
+    return any(ranks.source(each) in ("global", "size") for each in ancestors(condition))
+
+
+@verdict("global-rank-as-device", needs_gpu=True)
+def wrong_gpu(finding: Finding, run: Recording) -> Verdict | None:
+    requests = [each for each in run.of("device") if each.at(finding.location)] or run.of("device")
+    for request in requests if run.ran(finding.location) else ():
+        for local in run.of("local-rank", process=request.process):
+            if request["index"] > local["index"]:
+                return confirmed(f"the process with local rank {local['index']} asked for cuda:{request['index']}")
+    return not_observed("the global and the local ranks agreed on this machine") if run.ran(finding.location) else None

@@ -1,0 +1,77 @@
+from collections.abc import Iterator
+from itertools import pairwise
+
+from trainlint.analysis.events import Call, Store
+from trainlint.analysis.passes import Pass, first_line, is_prepared, passes
+from trainlint.analysis.trace import Trace
+from trainlint.analysis.values import Const, Obj, Value, ancestors, names, string
+from trainlint.analysis.vocabulary import sounds_like
+from trainlint.checks.registry import Hazard, check, verdict
+from trainlint.environment.model import Environment
+from trainlint.findings import Finding
+from trainlint.recording import Record, Recording, Verdict, confirmed, not_observed
+
+
+@check("missing-set-epoch")
+def missing_set_epoch(trace: Trace, env: Environment) -> Iterator[Hazard]:
+    for each in passes(trace) if trace.calls("distributed-sampler") else ():
+        given = filter(None, [each.loader.argument("sampler", 3), each.loader.argument("batch_sampler", 4)])
+        for sampler in _samplers(*given):
+            # One that is built anew for each epoch may get a new seed or new data.
+            epochs = [loop for loop in each.outer if loop not in sampler.context.loops]
+            if epochs and _shuffles(sampler) and _trains(each, sampler) and not _may_be_told(trace, each, sampler):
+                label, loader = sampler.result.label, each.loader.result.label or "loader"
+                named = f"`{label}`" if label else "this sampler"
+                message = f"{named} never gets `set_epoch`, so every epoch has the same order and the same batches"
+                advice = f"call `{label or f'{loader}.sampler'}.set_epoch(epoch)` at the start of each epoch"
+                related = [(first_line(epochs[-1]), "the loop over epochs")]
+                yield Hazard(sampler, "error", message, advice, related, "high" if each.backward else "medium")
+
+
+def _samplers(*values: Value) -> list[Call]:
+    """The library's own class only: a subclass, or a project's wrapper, may count epochs by itself."""
+    found = ancestors(*values, stop=frozenset({"instance"}))
+    made = (each for each in found if isinstance(each, Obj) and each.op == "call")
+    return [each.call for each in made if each.call and "distributed-sampler" in each.kinds]
+
+
+def _shuffles(sampler: Call) -> bool:
+    shuffle = sampler.argument("shuffle", 3)
+    return bool(shuffle.value) if isinstance(shuffle, Const) else shuffle is not None or not sampler.more
+
+
+def _trains(each: Pass, sampler: Call) -> bool:
+    text = f"{names(sampler.result)} {names(each.loader.result)}"
+    return not sounds_like("for-evaluation", text) and bool(each.backward or sounds_like("for-training", text))
+
+
+def _may_be_told(trace: Trace, each: Pass, sampler: Call) -> bool:
+    if is_prepared(trace, each.loader) or trace.escapes(sampler.result) or trace.escapes(each.loader.result):
+        return True
+    others = (*trace.program.traces, *trace.program.fragments)
+    if any(other.methods("set_epoch") for other in others if other is not trace):
+        return True
+    told = [call.receiver for call in trace.methods("set_epoch") if call.receiver and not call.function]
+    stored = (store.target for store in trace.of(Store) if string(store.key) in ("epoch", "seed"))
+    return any(sampler in _samplers(target) for target in stored) or any(
+        sampler in (known := _samplers(receiver)) or not known for receiver in told
+    )
+
+
+@verdict("missing-set-epoch")
+def order_repeated(finding: Finding, run: Recording) -> Verdict | None:
+    seen = [each for each in run.at(finding, "sampler-pass") if each["shuffle"]]
+    own = [each for each in seen if (each.process, each["object"]) == (seen[0].process, seen[0]["object"])]
+    # A look at the first batch also starts a pass, but nothing is trained on it.
+    trained = [one for one, later in zip(own, [*own[1:], None], strict=False) if _trained_between(run, one, later)]
+    for earlier, later in pairwise(trained):
+        if earlier["order"] == later["order"]:
+            epoch = later["order"][0]
+            return confirmed(f"the passes {earlier.when} and at step {later.step} were both shuffled for epoch {epoch}")
+    if len(trained) > 1:
+        return not_observed(f"each of {len(trained)} passes had a new order")
+    return not_observed(f"no second epoch began in {run.steps} steps") if own else None
+
+
+def _trained_between(run: Recording, start: Record, end: Record | None) -> bool:
+    return any(not end or each.order < end.order for each in run.after(start, "backward"))
