@@ -79,16 +79,31 @@ def accumulations(trace: Trace) -> list[Accumulation]:
 
 def _accumulation(backward: Backward, step: Step) -> Accumulation | None:
     loop = order.innermost(backward.call)
+    if _is_for_single_batches(backward):
+        return None
     if in_accumulate(backward.call) and in_accumulate(step.call):
         return Accumulation(backward, step, None, managed=True)
     if loop and loop not in step.call.context.loops:
         count = bound_of(loop)
         named = mentions("accumulation", *filter(None, [loop.subject, count, loop.counter]))
-        return Accumulation(backward, step, count) if named else None
+        return Accumulation(backward, step, count) if named and not _is_one(count) else None
     gate = gate_of(step.call, backward.call)
-    if gate is None or (isinstance(gate, Const) and gate.value == 1 and not gate.symbol):
+    if gate is None or _is_one(gate):
         return None
     return Accumulation(backward, step, None if sounds_like("update-flag", names(gate)) else gate)
+
+
+def _is_one(count: Value | None) -> bool:
+    return isinstance(count, Const) and count.value == 1 and not count.symbol
+
+
+def _is_for_single_batches(backward: Backward) -> bool:
+    """Whether it may be in the branch that is taken when there is nothing to accumulate: not `if n > 1`."""
+    return any(
+        (atom.op, outcome) not in (("<", True), ("==", False)) and mentions("accumulation", atom)
+        for atom, outcome in backward.call.context.guards
+        if not order.varies(atom)
+    )
 
 
 def _is_plain(trace: Trace, found: Accumulation) -> bool:

@@ -1,6 +1,5 @@
 from collections.abc import Iterator
 
-from trainlint.analysis import order
 from trainlint.analysis.accumulation import Accumulation, accumulations, depends_on_count
 from trainlint.analysis.gradients import by_hand, made_by, mentions, shown, surely_zeroes, zeroings
 from trainlint.analysis.graphs import expanded
@@ -15,7 +14,7 @@ from trainlint.environment.model import Environment
 def accumulation_unscaled_loss(trace: Trace, env: Environment) -> Iterator[Hazard]:
     for each in accumulations(trace):
         count, loss = each.size, each.backward.loss
-        if count is None or each.backward.manager == "accelerate" or _is_never_used(each, count):
+        if count is None or each.backward.manager == "accelerate":
             continue
         if depends_on_count(loss, count) or _may_be_scaled(trace, loss) or _is_made_up_for(trace, each, count):
             continue
@@ -28,13 +27,6 @@ def accumulation_unscaled_loss(trace: Trace, env: Environment) -> Iterator[Hazar
             [(each.step.call, "steps on the sum")],
             "high" if mentions("accumulation", count) else "medium",
         )
-
-
-def _is_never_used(found: Accumulation, count: Value) -> bool:
-    """The count is 1, or this branch is the one that is taken when it is."""
-    tests = {(atom.op, outcome) for atom, outcome in order.fixed(found.backward.call).items() if count in atom.operands}
-    alone = bool(tests & {("==", True), ("<", False)})
-    return alone or (isinstance(count, Const) and count.value == 1 and not count.symbol)
 
 
 def _may_be_scaled(trace: Trace, loss: Value) -> bool:

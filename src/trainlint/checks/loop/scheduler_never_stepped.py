@@ -39,8 +39,8 @@ def _may_be_stepped(trace: Trace, scheduler: Obj, module: Obj | None = None) -> 
         # A scheduler of unknown origin may be this one.
         if any(not all(map(_is_known, leaves(step.subject))) for step in scheduler_steps(each)):
             return True
-        # What a module inherits from Lightning does not know its attributes.
-        if any(module is None or call.receiver is not module for call in each.escapes(scheduler)):
+        # Lightning is handed the whole module, but leaves its schedulers alone.
+        if any(module is None or module not in (call.receiver, *call.inputs()) for call in each.escapes(scheduler)):
             return True
         if any(from_outside(store.target) and scheduler in contents([store.value]) for store in each.of(Store)):
             return True
