@@ -2,6 +2,8 @@
 
 import re
 import shlex
+import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -83,3 +85,27 @@ def cases():
             files = {"train.py": first} if first.strip() else {}
             found.append(Project(path.stem, name, files | dict(zip(parts[::2], parts[1::2], strict=True))))
     return found
+
+
+def command(*arguments, stdin=None, program=(sys.executable, "-m", "trainlint")):
+    """Run the real command in the working directory."""
+    done = subprocess.run([*program, *arguments], input=stdin, capture_output=True, text=True, timeout=600)
+    assert "Traceback" not in done.stderr
+    return done
+
+
+# A finding in train.py that takes engine.py to prove, and one that needs no other file.
+ACROSS_FILES = {
+    "train.py": """\
+import torch
+from engine import run_epoch
+
+solver = torch.optim.SGD(parameters, lr=1)
+decay = torch.optim.lr_scheduler.StepLR(solver, 1)
+for epoch in range(3):
+    é = decay.step()
+    run_epoch(solver)
+""",
+    "engine.py": "def run_epoch(solver):\n    solver.step()\n",
+}
+OLD_LOSS = "import torch\ntorch.nn.NLLLoss2d()\n"

@@ -37,3 +37,9 @@ class Trial:
     @property
     def evidence(self):
         return "\n".join(each["evidence"] for each in self.findings)
+
+
+def bare(program):
+    """The same program with no probe."""
+    Path("bare.py").write_text(program)
+    return subprocess.run([sys.executable, "bare.py"], capture_output=True, text=True, timeout=300)

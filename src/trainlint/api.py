@@ -19,6 +19,7 @@ def check(
     ignore: Iterable[str] = (),
     exclude: Iterable[str] = (),
     force_exclude: bool = False,
+    follow_pins: bool = False,
     target: Iterable[str] = (),
     config: StrPath | None = None,
     jobs: int | None = 1,
@@ -44,7 +45,8 @@ def check(
     )
     given = [paths] if isinstance(paths, str | os.PathLike) else paths
     buffers = {_absolute(path): text for path, text in (sources or {}).items()}
-    return Run(command, None if config is None else _absolute(config), buffers).check(list(map(_absolute, given)))
+    run = Run(command, None if config is None else _absolute(config), buffers)
+    return run.check(list(map(_absolute, given)), follow_pins)
 
 
 def _strings(values: Iterable[str]) -> tuple[str, ...]:

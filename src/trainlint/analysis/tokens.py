@@ -16,6 +16,7 @@ from trainlint.analysis.values import (
     Value,
     ancestors,
     guess,
+    integer,
     leaves,
     may_be_same,
     names,
@@ -136,7 +137,7 @@ def id_sources(ids: Value) -> list[Value]:
     return list(found)
 
 
-def is_synthetic(trace: Trace, table: Table) -> bool:
+def is_synthetic(trace: Trace, table: Table, rows: int) -> bool:
     """Whether the program makes up the ids: at random, or as positions."""
 
     def made_up(call: Call) -> bool:
@@ -144,7 +145,8 @@ def is_synthetic(trace: Trace, table: Table) -> bool:
         made = any(each.kinds & {"synthetic", "positions"} or each.op == "%" for each in sources)
         return made and not any(each.op == "parameter" or "tokenizer" in each.kinds for each in sources)
 
-    return any(map(made_up, lookups(trace, table)))
+    drawn = (each for call in trace.calls("synthetic") if "randint" in call.name for each in call.inputs())
+    return rows in map(integer, drawn) or any(map(made_up, lookups(trace, table)))
 
 
 def is_tied_later(trace: Trace, table: Table, size: Value) -> bool:

@@ -22,10 +22,14 @@ class Run:
         self._workspace = Workspace(buffers)
         self._resolver = Resolver(self._workspace, command, config)
 
-    def check(self, paths: list[Path]) -> Report:
+    def check(self, paths: list[Path], follow_pins: bool) -> Report:
         for path in paths:
             if path not in self._buffers and not os.path.lexists(path):
                 raise UsageError(f"{shown(path)} does not exist")
+        if follow_pins:
+            from trainlint.environment.locate import governed
+
+            paths = list(dict.fromkeys([*paths, *filter(None, (governed(self._workspace, path) for path in paths))]))
         command, scope = self._resolver.command, self._resolver.scope(Path.cwd())
         finder = Finder(self._workspace, self._resolver.excludes, command.force_exclude or scope.settings.force_exclude)
         cache = None

@@ -60,6 +60,14 @@ def pin_files(workspace: Workspace, folder: Path) -> list[Path]:
     return [path for path in paths if reader_of(path)]
 
 
+def governed(workspace: Workspace, path: Path) -> Path | None:
+    """The folder whose findings may change with this file, if it pins anything."""
+    if not read(workspace, path):
+        return None
+    is_annex = _ANNEX.fullmatch(path.parent.name) and path.parent != workspace.root(path.parent)
+    return path.parent.parent if is_annex else path.parent
+
+
 def pins(workspace: Workspace, path: Path) -> list[Pin]:
     reader = reader_of(path)
     return workspace.memo(("pins", path), lambda: reader(workspace, path)) if reader else []

@@ -60,6 +60,7 @@ def _per_epoch(early: Step, step: Step) -> bool:
 
 def _hazard(early: Step, first: Step, resolved: bool) -> Hazard:
     scheduler, optimizer = early.call.subject, first.subject.label or getattr(first.subject, "name", "")
+    optimizer = optimizer if len(leaves(early.subject)) == 1 else ""
     start = f"`{scheduler}` steps before {f'`{optimizer}`' if optimizer.isidentifier() else 'its optimizer'} has"
     related = [(first.call, "the first optimizer step")]
     confidence: Confidence = "high" if resolved else "medium"

@@ -32,7 +32,7 @@ def _literal(trace: Trace, table: Table, size: Const) -> Iterator[Hazard]:
     named = sounds_like("token-table", table.names) and rows not in _BYTE_TABLES
     if sounds_like("other-table", table.names) or not (feeding or named):
         return
-    if tokens.is_tied_later(trace, table, size) or (not feeding and tokens.is_synthetic(trace, table)):
+    if tokens.is_tied_later(trace, table, size) or (not feeding and tokens.is_synthetic(trace, table, rows)):
         return
     candidates = feeding or in_sight
     if any(tokens.is_capped(each, size) or (each.size and each.size <= rows) for each in candidates):

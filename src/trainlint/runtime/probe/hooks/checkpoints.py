@@ -93,7 +93,7 @@ def _reading(original: Hook, *args: Any, **kwargs: Any) -> Any:
 
 def _making_folder(original: Hook, path: Any, *args: Any, **kwargs: Any) -> Any:
     """Half of a `checkpoint-500/` would be taken for the run to resume from."""
-    return original(path if os.path.isdir(path) else _for_writing(path), *args, **kwargs)
+    return original(path if _exists(path) else _for_writing(path), *args, **kwargs)
 
 
 def _copying(original: Hook, src: Any, dst: Any, *args: Any, **kwargs: Any) -> Any:
@@ -120,14 +120,10 @@ def _moving(original: Hook, src: Any, dst: Any, **kwargs: Any) -> Any:
     if target is dst:
         return original(src, dst)
     if _is_users(path):  # the user's own checkpoint stays where it is
-        shutil.copytree(src, target, dirs_exist_ok=True) if os.path.isdir(src) else shutil.copyfile(src, target)
+        (shutil.copytree if os.path.isdir(src) else shutil.copyfile)(src, target)
     else:
-        shutil.move(os.fspath(source), target) if source is src and not _same_disk(path) else original(source, target)
+        shutil.move(os.fspath(source), target)  # the mirror may be on another disk
     return None
-
-
-def _same_disk(path: str) -> bool:
-    return _lstat(path).st_dev == _lstat(_MIRROR).st_dev
 
 
 def _is_users(path: str) -> bool:

@@ -1,0 +1,2 @@
+epochs: 3
+device: cuda:1

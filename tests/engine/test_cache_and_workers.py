@@ -1,0 +1,65 @@
+import multiprocessing
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from projects import ACROSS_FILES, OLD_LOSS, cases, command, lint, write
+
+import trainlint
+from trainlint.checks.registry import registry
+from trainlint.engine.linter import Linter
+
+
+def cached(files):
+    found = lint(files, cache=True)
+    assert found == lint({})
+    return [each.code for each in found]
+
+
+def test_edits_to_what_a_file_consulted_are_noticed():
+    assert cached({"train.py": ACROSS_FILES["train.py"]}) == []
+    assert cached(ACROSS_FILES) == ["TRN101"]  # an import that did not resolve now does
+    assert "TRN101" not in cached({"requirements.txt": "torch==1.0.1"})
+    os.remove("requirements.txt")
+    assert cached({}) == ["TRN101"]
+    assert cached({"engine.py": "def run_epoch(solver): pass"}) == []
+
+
+def test_a_warm_run_does_not_import_libcst():
+    write(Path.cwd(), ACROSS_FILES)
+    code = "import sys, trainlint; print(len(trainlint.check().findings), 'libcst' in sys.modules)"
+    assert [command("-c", code, program=[sys.executable]).stdout for _ in "12"] == ["1 True\n", "1 False\n"]
+
+
+def test_a_corrupt_or_unusable_cache_changes_nothing():
+    expected = lint(ACROSS_FILES, cache=True)
+    for path in Path(".trainlint_cache").glob("*/[0-9a-f]*"):
+        path.write_bytes(path.read_bytes()[:20])
+    assert lint({}, cache=True) == lint({}, cache=True, cache_dir="train.py/cache") == expected
+
+
+def test_findings_are_the_same_for_any_number_of_jobs_and_any_batch():
+    files = {f"{number}/{name}": text for number, case in enumerate(cases()[::4]) for name, text in case.files.items()}
+    together = lint(files)
+    assert len(together) > 10
+    assert lint({}, jobs=2) == together
+    alone = [each for name in files for each in trainlint.check(name, force_exclude=True).findings]
+    assert set(alone) == set(together)
+
+
+@pytest.mark.skipif(multiprocessing.get_start_method() != "fork", reason="the fault is planted by patching")
+def test_a_worker_that_dies_costs_one_file(monkeypatch):
+    real = Linter.lint
+    monkeypatch.setattr(Linter, "lint", lambda self, job: os._exit(9) if job.path.stem == "3" else real(self, job))
+    write(Path.cwd(), {f"{number}.py": OLD_LOSS for number in range(9)})
+    report = trainlint.check(jobs=2)
+    assert ([each.path for each in report.summary.faults], len(report.findings)) == (["3.py"], 8)
+
+
+def test_a_fault_in_one_check_is_reported_and_the_others_run(monkeypatch):
+    monkeypatch.setitem(registry().traces, "hardcoded-device", lambda trace, env: 1 / 0)
+    write(Path.cwd(), {"a.py": OLD_LOSS})
+    report = trainlint.check()
+    assert len(report.findings) == 1
+    assert "hardcoded-device failed with ZeroDivisionError" in report.summary.faults[0].reason

@@ -1,0 +1,72 @@
+"""The cursor's spans, held against LibCST's own positions."""
+
+import argparse
+import inspect
+from pathlib import Path
+
+import libcst
+import pytest
+from libcst.metadata import MetadataWrapper, PositionProvider
+
+from trainlint.errors import Unreadable
+from trainlint.sources.document import Document
+from trainlint.sources.python import ir, parse
+
+AWKWARD = """\
+@(a.b)(c)  # def f(x): "
+async def f[T: int](x: "é#" = - -1, /, *y, z=lambda i: i, **k) -> -1:
+    (i) , n = [in_ for in_ in (  # in_ (
+        o) if not_ if not (t)], {**d, "#": (yield)}
+    with (a as b, c): del (x), y[1:2, ::3]
+    s = f"{x!r:#>{w}} # {{ {g('(')} {v=}" "#" rb'\\''
+    return (a)(b).c[(d)] \\
+        .e(*(f), g=(h), **i) if a not in b is not c else await (x)
+match p:
+    case A(b=[c, *_], d=-1) | {"k": E.F, **r} as m if g(m): h()
+try: pass
+except* (E, F) as e: raise G(e) from h(e)
+finally: i(j for j in k)
+"""
+
+
+def lowered(node):
+    if isinstance(node, list):
+        for each in node:
+            yield from lowered(each)
+    elif isinstance(node, ir.Node):
+        yield node
+        yield from lowered([getattr(node, name) for name in node.__struct_fields__])
+
+
+@pytest.mark.parametrize("text", [AWKWARD, inspect.getsource(argparse)], ids=["awkward", "argparse"])
+def test_spans_agree_with_the_position_provider(text):
+    kinds = {libcst.Call: ir.Call, libcst.Attribute: ir.Attribute, libcst.Subscript: ir.Subscript, libcst.Name: ir.Name}
+    positions = MetadataWrapper(libcst.parse_module(text)).resolve(PositionProvider)
+    theirs = {
+        (kinds[type(node)], (at.start.line, at.start.column + 1), (at.end.line, at.end.column + 1))
+        for node, at in positions.items()
+        if type(node) in kinds
+    }
+    place = Document(Path(), text).position
+    nodes = [node for node in lowered(parse.lower(text).body) if type(node) in kinds.values()]
+    assert len(nodes) > 40
+    assert {(type(node), place(node.start), place(node.end)) for node in nodes} <= theirs
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("x = " + "+".join("a" * 20000), "more terms"),
+        ("x = " + "+".join(["f(1, 2)"] * 20000), "more terms"),
+        ("x = " + "not " * 20000 + "a", "more terms"),
+        ("x = f'{" + "+".join("a" * 20000) + "}'", "more terms"),
+        ("x = " + "[" * 5000 + "]" * 5000, "nested deeper"),
+        ("if a: pass\n" + "elif a: pass\n" * 9000, "more branches"),
+        ('print "x"', "Python 2 print statement"),
+        ("x = 1\n<<<<<<< HEAD\n", "merge conflict"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_refusals_name_the_cause(text, cause):
+    with pytest.raises(Unreadable, match=cause):
+        parse.lower(text)
