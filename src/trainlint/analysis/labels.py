@@ -1,0 +1,106 @@
+"""Classification losses, the heads that feed them, and what their labels hold."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from trainlint import catalogue
+from trainlint.analysis import order, tensors
+from trainlint.analysis.events import Call, Event, Store, Update
+from trainlint.analysis.tensors import call_of
+from trainlint.analysis.trace import Trace
+from trainlint.analysis.values import Obj, Value, integer, leaves, may_be_same, string
+from trainlint.analysis.vocabulary import argument
+
+DEFAULT_IGNORED = -100
+_LABEL_KEYWORDS = ("labels", "masked_lm_labels", "lm_labels")
+
+
+class Loss(NamedTuple):
+    call: Call
+    scores: Value | None  # None where a transformers model works out its own loss
+    labels: Value
+    ignored: int | None  # None where it is not known
+
+
+def losses(trace: Trace) -> Iterator[Loss]:
+    for call in trace.of(Call):
+        criterion = call_of(call.callee, "class-criterion")
+        if criterion or "class-loss" in call.kinds:
+            maker = criterion or call
+            given = argument(maker, "class-criterion" if criterion else "class-loss")
+            if labels := call.argument("target", 1):
+                ignored = integer(given) if given or maker.more else DEFAULT_IGNORED
+                yield Loss(call, call.argument("input", 0), labels, ignored)
+        elif (labels := next(filter(None, map(call.argument, _LABEL_KEYWORDS)), None)) and _is_transformer(trace, call):
+            yield Loss(call, None, labels, DEFAULT_IGNORED)
+
+
+def _is_transformer(trace: Trace, call: Call) -> bool:
+    if made := call_of(call.callee, "pretrained-model"):
+        return made.name.endswith(made.subject.rpartition(" ")[2])  # else a subclass, with a loss of its own
+    imported = {name.partition(".")[0] for name in trace.program.imported_symbols}
+    resized = any(each.receiver is call.callee for each in trace.calls("resizes"))
+    return resized and not call.function and "transformers" in imported
+
+
+def head(trace: Trace, scores: Value | None) -> tuple[Call, int] | None:
+    """The layer or library model that gives the scores, and their number."""
+    while isinstance(scores, Obj) and (call := scores.call):
+        if "keeps-classes" in call.kinds | call.callee.kinds:
+            scores = call.receiver or call.argument("input", 0)
+            continue
+        layer: Value | None = call.callee
+        while sequence := call_of(layer, "layer-sequence"):
+            last = (each for each in reversed(sequence.args) if "keeps-classes" not in each.kinds)
+            changed = sequence.more or any(each.receiver is layer for each in trace.methods("add_module"))
+            layer = None if changed else next(last, None)
+        made = call_of(layer, "head")
+        if made and (stores := [each for each in trace.of(Store) if each.target is layer]):
+            # `model.fc = nn.Linear(…)` gives a library model a new head.
+            is_last = len(stores) == 1 and string(stores[0].key) in ("fc", "classifier", "head")
+            made = call_of(stores[0].value, "head") if is_last else None
+        count = integer(argument(made, "head")) if made else None
+        return (made, count) if made and count else None
+    return None
+
+
+def datasets(trace: Trace, labels: Value) -> list[tuple[Call, int]]:
+    """The well-known data sets that the labels come from unchanged, with their classes; none if any other may."""
+    chain = tensors.reshapings(labels)
+    field = tensors.batch_field(chain[-1])
+    if not field or field[1] != 1 or _changes(trace, chain):
+        return []
+    found = []
+    for dataset in field[0]:
+        made = dataset.call if isinstance(dataset, Obj) and not dataset.cls else None
+        classes = catalogue.table("datasets")["classes"].get(made.name) if made else None
+        if not made or not classes or made.more or len(made.args) > 3 or any("target" in key for key in made.keywords):
+            return []
+        touched = any(may_be_same(_owner(store.target), dataset) for store in trace.of(Store))
+        if touched or any(call.function or not call.kinds for call in trace.escapes(dataset)):
+            return []
+        found.append((made, classes))
+    return found
+
+
+def _owner(value: Value) -> Value:
+    return value.operands[0] if isinstance(value, Obj) and value.op == "attr" else value
+
+
+def _changes(trace: Trace, chain: list[Value]) -> list[Event]:
+    """The writes into any of these tensors, in order."""
+    writes: list[Event] = [each for each in trace.of(Store) if each.target in chain and not each.is_attribute]
+    writes += [each for each in trace.of(Update) if each.before in chain]
+    writes += [each for each in trace.of(Call) if each.method.endswith("_") and each.receiver in chain]
+    return sorted(writes, key=lambda each: each.index)
+
+
+def last_filled(trace: Trace, loss: Loss) -> Iterator[tuple[Event, int]]:
+    """A literal that is put among the labels, where nothing changes them between that and the loss."""
+    for labels in leaves(loss.labels):
+        chain = tensors.reshapings(labels)
+        writes = [each for each in _changes(trace, chain) if each.index < loss.call.index]
+        last = writes[-1] if writes else call_of(chain[-1], "fills")
+        value = last.value if isinstance(last, Store) else argument(last, "fills") if isinstance(last, Call) else None
+        if last and (number := integer(value)) is not None and order.compatible(last, loss.call):
+            yield last, number

@@ -1,0 +1,1 @@
+"""Opt-in advice on speed and repeatability."""

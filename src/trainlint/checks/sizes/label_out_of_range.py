@@ -1,0 +1,49 @@
+from collections.abc import Iterator
+
+from trainlint.analysis import labels, order
+from trainlint.analysis.labels import Loss
+from trainlint.analysis.trace import Trace
+from trainlint.checks.registry import Hazard, Labels, check
+from trainlint.environment.model import Environment
+
+_VOID = 255
+_CRASH = "the loss fails, on a GPU as a device-side assert at some later line"
+
+
+@check("label-out-of-range")
+def label_out_of_range(trace: Trace, env: Environment) -> Iterator[Hazard]:
+    for loss in labels.losses(trace):
+        yield from _small_head(trace, loss)
+        # Before 2.4, the models of transformers ignored -1.
+        if loss.scores or not env.certainly_below("transformers", "2.4"):
+            yield from _void_label(trace, loss)
+
+
+def _small_head(trace: Trace, loss: Loss) -> Iterator[Hazard]:
+    head = labels.head(trace, loss.scores)
+    if not head or not (datasets := labels.datasets(trace, loss.labels)):
+        return
+    (layer, outputs), (dataset, classes) = head, min(datasets, key=lambda each: each[1])
+    ignores_the_rest = outputs == classes - 1 and loss.ignored in (None, outputs)
+    if outputs < classes and not ignores_the_rest and order.compatible(layer, dataset):
+        message = f"the head has {outputs:,} outputs, but {dataset.name.rpartition('.')[2]} has {classes:,} classes"
+        related: Labels = [(dataset, "the data set"), (loss.call, "the loss")]
+        yield Hazard(layer, "error", f"{message}: {_CRASH}", f"give the head {classes:,} outputs", related)
+
+
+def _void_label(trace: Trace, loss: Loss) -> Iterator[Hazard]:
+    for event, value in labels.last_filled(trace, loss):
+        if loss.ignored in (None, value) or not (value < 0 or value == _VOID):
+            continue
+        head = labels.head(trace, loss.scores)
+        if value == _VOID and (not loss.scores or (head and head[1] > _VOID)):
+            continue
+        advice = f"use {loss.ignored} here" + (f", or pass `ignore_index={value}` to the loss" if loss.scores else "")
+        yield Hazard(
+            event,
+            "error",
+            f"labels are set to {value}, but only {loss.ignored} is ignored: {_CRASH}",
+            advice,
+            [(loss.call, "the loss")],
+            "high" if loss.scores and (value < 0 or head) else "medium",
+        )

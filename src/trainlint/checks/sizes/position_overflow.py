@@ -1,0 +1,81 @@
+from collections.abc import Iterator
+
+from trainlint.analysis import defaults, lengths, order, pretrained, tokens
+from trainlint.analysis.events import Call
+from trainlint.analysis.tensors import call_of
+from trainlint.analysis.tokens import Table
+from trainlint.analysis.trace import Trace
+from trainlint.analysis.values import Const, Value, integer, names
+from trainlint.analysis.vocabulary import argument, sounds_like
+from trainlint.checks.registry import Hazard, Labels, check
+from trainlint.environment.model import Environment
+
+_AMPLE = 4096  # a table sized by mistake, but so large that it will do
+
+
+@check("position-overflow")
+def position_overflow(trace: Trace, env: Environment) -> Iterator[Hazard]:
+    for table in tokens.tables(trace):
+        yield from _own_table(trace, table)
+    for model in trace.calls("pretrained-model"):
+        if not any(map(model.argument, ("config", "ignore_mismatched_sizes"))):
+            yield from _library_table(trace, model, model.result, pretrained.fact(model, "positions"))
+    for call in trace.of(Call):
+        given = call.argument("config", 0) if call.name.startswith("transformers.") else None
+        if config := call_of(given, "limits-positions"):
+            yield from _library_table(trace, config, call.result, integer(argument(config, "limits-positions")))
+
+
+def _own_table(trace: Trace, table: Table) -> Iterator[Hazard]:
+    rows = integer(table.rows)
+    for lookup in tokens.lookups(trace, table):
+        count = lengths.position_count(lookup.args[0])
+        if not count or not defaults.hold(order.extra_guards(lookup, table.call)):
+            continue
+        length = lengths.extent(count)
+        if rows and length:
+            yield from _compare(table.call, rows, length, lookup)
+        elif lengths.dimension(count) and sounds_like("position-table", table.value.label) and (rows or 0) < _AMPLE:
+            size = names(table.rows)
+            if sounds_like("not-a-length", size) and not sounds_like("sequence-length", size):
+                message = (
+                    f"the position table `{table.value.label}` is sized by `{size.split()[-1]}`, which is no sequence "
+                    "length; a longer sequence crashes the lookup"
+                )
+                advice = "give it one row for each position of the longest sequence"
+                yield Hazard(table.call, "warning", message, advice, [(lookup, "looks up positions")], "medium")
+
+
+def _library_table(trace: Trace, maker: Call, model: Value, rows: int | None) -> Iterator[Hazard]:
+    if not rows or trace.program.calls("resizes-positions"):
+        return
+    for call in (call for each in trace.program.traces for call in each.of(Call)):
+        length: Value | None = None
+        if call.callee is model or (call.receiver is model and call.method == "generate"):
+            encoded = next(filter(None, map(lengths.encoding, call.inputs())), None)
+            length = lengths.encoded_length(encoded) if encoded else None
+            if call.method and (integer(call.argument("max_length")) or 0) > rows + 1:  # the last token is not fed back
+                length = call.argument("max_length")
+        elif lengths.is_padded(call) and _is_only_trained(trace, model) and len(tokens.vocabularies(trace)) == 1:
+            length = lengths.encoded_length(call)
+        if isinstance(length, Const) and order.compatible(call, maker):
+            yield from _compare(maker, rows, length, call)
+
+
+def _is_only_trained(trace: Trace, model: Value) -> bool:
+    """A Trainer passes on whole what the tokenizer padded, unless a collator of the program's own crops it."""
+    trainers = trace.calls("model-trainer")
+    if len(trainers) != 1 or trainers[0].argument("model", 0) is not model:
+        return False
+    collator = trainers[0].argument("data_collator", 2)
+    return collator is None or "keeps-table" in collator.kinds
+
+
+def _compare(maker: Call, rows: int, length: Const, use: Call) -> Iterator[Hazard]:
+    if (longest := integer(length) or 0) > rows:
+        message = (
+            f"the position table takes {rows:,} positions, but sequences reach {longest:,}, which crashes the lookup"
+        )
+        advice = f"limit sequences to {rows:,}, or use a model with {longest:,} positions"
+        related: Labels = [(use, "the sequences"), (length.site, "their length")]
+        yield Hazard(maker, "error", message, advice, related)
