@@ -89,10 +89,17 @@ def _owner(value: Value) -> Value:
 
 def _changes(trace: Trace, chain: list[Value]) -> list[Event]:
     """The writes into any of these tensors, in order."""
-    writes: list[Event] = [each for each in trace.of(Store) if each.target in chain and not each.is_attribute]
-    writes += [each for each in trace.of(Update) if each.before in chain]
-    writes += [each for each in trace.of(Call) if each.method.endswith("_") and each.receiver in chain]
-    return sorted(writes, key=lambda each: each.index)
+    writes: list[tuple[Event, Value | None]] = [
+        (each, each.target) for each in trace.of(Store) if not each.is_attribute
+    ]
+    writes += [(each, each.before) for each in trace.of(Update)]
+    writes += [(each, each.receiver) for each in trace.of(Call) if each.method.endswith("_")]
+    found, until = [], len(trace.events)
+    for tensor in chain:
+        found += [event for event, target in writes if target is tensor and event.index < until]
+        if copy := call_of(tensor, "copies-values"):  # later writes into the original do not reach a copy
+            until = copy.index
+    return sorted(found, key=lambda each: each.index)
 
 
 def last_filled(trace: Trace, loss: Loss) -> Iterator[tuple[Event, int]]:

@@ -4,6 +4,7 @@ from typing import Any
 from trainlint import catalogue
 from trainlint.analysis import defaults
 from trainlint.analysis.events import Call
+from trainlint.analysis.tensors import call_of
 from trainlint.analysis.trace import Trace
 from trainlint.analysis.values import Const, Obj, Ref, Value, ancestors, string
 from trainlint.analysis.vocabulary import argument, sounds_like
@@ -31,6 +32,8 @@ def gpu_lacks_feature(trace: Trace, env: Environment) -> Iterator[Hazard]:
 def _uses(trace: Trace, name: str, feature: dict[str, Any]) -> list[Call]:
     def asks(value: Value | None) -> bool:
         value = defaults.chosen(value)
+        if policy := call_of(value, "holds-switches"):
+            return any(map(asks, policy.inputs()))
         return (value.name if isinstance(value, Ref) else string(value)) in feature.get("values", ())
 
     found = [
@@ -43,8 +46,14 @@ def _uses(trace: Trace, name: str, feature: dict[str, Any]) -> list[Call]:
     # A class that nothing here builds may be one of several implementations.
     found += trace.calls(f"needs-{name}") if not trace.receiver else []
     # A script that only converts weights may never touch the GPU.
-    trains = trace.calls("optimizer") or trace.methods("backward")
-    return sorted((call for call in found if trains or "casts" not in call.kinds), key=lambda call: call.index)
+    if not (trace.calls("optimizer") or trace.calls("runs-model")):
+        found = [call for call in found if "casts" not in call.kinds and not _stays_on_cpu(trace, call, name)]
+    return sorted(found, key=lambda call: call.index)
+
+
+def _stays_on_cpu(trace: Trace, call: Call, feature: str) -> bool:
+    loaded = feature == "bf16" and "loads-model" in call.kinds and not argument(call, "runs-on")
+    return loaded and not any(each.receiver is call.result for each in trace.calls("casts"))
 
 
 def _constant(call: Call, keyword: str, absent: object = None) -> object:

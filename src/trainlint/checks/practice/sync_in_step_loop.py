@@ -12,8 +12,8 @@ from trainlint.environment.model import Environment
 @check("sync-in-step-loop")
 def sync_in_step_loop(trace: Trace, env: Environment) -> Iterator[Hazard]:
     for call in trace.calls("stalls"):
-        if _on_every_step(trace, call):
-            frees = "frees-cache" in call.kinds
+        frees = "frees-cache" in call.kinds
+        if _on_every_step(trace, call) and (frees or not _is_for_timing(trace, call)):
             effect = "gives back memory that the next step must allocate again" if frees else "keeps the CPU waiting"
             message = f"`{call.subject}()` runs on every training step, and {effect}"
             yield Hazard(call, "note", message, "remove it, or run it only every few hundred steps")
@@ -37,3 +37,8 @@ def _on_every_step(trace: Trace, call: Call) -> bool:
         order.innermost(backward) in call.context.loops and defaults.hold(order.extra_guards(call, backward))
         for backward in trace.methods("backward")
     )
+
+
+def _is_for_timing(trace: Trace, call: Call) -> bool:
+    clocks = trace.calls("reads-clock")
+    return any(each.index > call.index and order.innermost(each) is order.innermost(call) for each in clocks)

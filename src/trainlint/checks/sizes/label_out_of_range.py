@@ -3,8 +3,10 @@ from collections.abc import Iterator
 from trainlint.analysis import labels, order
 from trainlint.analysis.labels import Loss
 from trainlint.analysis.trace import Trace
-from trainlint.checks.registry import Hazard, Labels, check
+from trainlint.checks.registry import Hazard, Labels, check, verdict
 from trainlint.environment.model import Environment
+from trainlint.findings import Finding
+from trainlint.recording import Recording, Verdict, confirmed, not_observed, out_of_range
 
 _VOID = 255
 _CRASH = "the loss fails, on a GPU as a device-side assert at some later line"
@@ -47,3 +49,17 @@ def _void_label(trace: Trace, loss: Loss) -> Iterator[Hazard]:
             [(loss.call, "the loss")],
             "high" if loss.scores and (value < 0 or head) else "medium",
         )
+
+
+@verdict("label-out-of-range")
+def label_overran(finding: Finding, run: Recording) -> Verdict | None:
+    loss = next((each.location for each in finding.related if each.message == "the loss"), finding.location)
+    checked = [each for each in run.of("labels") if each.at(loss)]
+    if failed := next((each for each in checked if each["bad"] is not None), None):
+        return confirmed(out_of_range(failed))
+    if not checked:
+        return None
+    top = max(checked, key=lambda each: each["high"])
+    return not_observed(
+        f"the labels in {run.steps} steps were ignored or in 0 to {top['high']}, for {top['bound']} classes"
+    )

@@ -5,8 +5,12 @@ from trainlint.analysis.events import Call
 from trainlint.analysis.pretrained import Addition
 from trainlint.analysis.trace import Trace
 from trainlint.analysis.vocabulary import sounds_like
-from trainlint.checks.registry import Hazard, check
+from trainlint.checks.registry import Hazard, check, verdict
 from trainlint.environment.model import Environment
+from trainlint.findings import Finding
+from trainlint.recording import Recording, Verdict, confirmed, not_observed, out_of_range
+
+_LOADS = "loads the model"
 
 
 @check("missing-resize-embeddings")
@@ -31,7 +35,7 @@ def missing_resize_embeddings(trace: Trace, env: Environment) -> Iterator[Hazard
             f"{f'`{first.tokens[0]}` is' if one else 'tokens are'} added to `{name}`, but `{model}` is never resized, "
             "so a new id is past its token table and crashes the lookup",
             f"call `{model}.resize_token_embeddings(len({name}))` after adding tokens, or reuse a token that exists",
-            [(models[0], "loads the model")],
+            [(models[0], _LOADS)],
             "high" if tokenizer.size else "medium",
         )
 
@@ -45,3 +49,17 @@ def _has_spare_rows(made: Call, added: list[Addition]) -> bool:
 
 def _is_padded(call: Call) -> bool:
     return not pretrained.fact(call, "size") and sounds_like("spare-rows", pretrained.family(call))
+
+
+@verdict("missing-resize-embeddings")
+def new_id_overran(finding: Finding, run: Recording) -> Verdict | None:
+    model = next((each.location for each in finding.related if each.message == _LOADS), finding.location)
+    lookups = [each for each in run.of("lookup") if each.at(model)]
+    # A model looks up its tokens first, then positions and segments in other tables.
+    lookups = [each for each in lookups if each["bound"] == lookups[0]["bound"]]
+    if failed := next((each for each in lookups if each["bad"] is not None), None):
+        return confirmed(out_of_range(failed))
+    if not lookups:
+        return None
+    largest = max(each["high"] for each in lookups)
+    return not_observed(f"the largest id in {run.steps} steps was {largest}, for {lookups[0]['bound']} rows")

@@ -1,3 +1,4 @@
+import re
 from collections.abc import Iterator
 
 from trainlint.analysis import defaults, lengths, order, pretrained, tokens
@@ -7,8 +8,10 @@ from trainlint.analysis.tokens import Table
 from trainlint.analysis.trace import Trace
 from trainlint.analysis.values import Const, Value, integer, names
 from trainlint.analysis.vocabulary import argument, sounds_like
-from trainlint.checks.registry import Hazard, Labels, check
+from trainlint.checks.registry import Hazard, Labels, check, verdict
 from trainlint.environment.model import Environment
+from trainlint.findings import Finding
+from trainlint.recording import Recording, Verdict, confirmed, not_observed, out_of_range
 
 _AMPLE = 4096  # a table sized by mistake, but so large that it will do
 
@@ -74,8 +77,28 @@ def _is_only_trained(trace: Trace, model: Value) -> bool:
 def _compare(maker: Call, rows: int, length: Const, use: Call) -> Iterator[Hazard]:
     if (longest := integer(length) or 0) > rows:
         message = (
-            f"the position table takes {rows:,} positions, but sequences reach {longest:,}, which crashes the lookup"
+            f"the position table takes {rows:,} positions, but sequences reach {longest:,}, which crashes the model"
         )
         advice = f"limit sequences to {rows:,}, or use a model with {longest:,} positions"
         related: Labels = [(use, "the sequences"), (length.site, "their length")]
         yield Hazard(maker, "error", message, advice, related)
+
+
+@verdict("position-overflow")
+def position_overran(finding: Finding, run: Recording) -> Verdict | None:
+    places = {each.message: each.location for each in finding.related}
+    lookups = [each for each in run.of("lookup") if each.at(places.get("where it happens", finding.location))]
+    if stated := re.search(r"takes ([\d,]+) positions", finding.message):
+        # One call builds all of a library model's tables, so the size tells them apart. Some keep two rows back.
+        rows = int(stated[1].replace(",", ""))
+        lookups = [each for each in lookups if each["bound"] in (rows, rows + 2)]
+        # BERT cuts its positions to the table, and then fails on the shapes.
+        for error in (each["error"] for each in run.of("crash")):
+            if re.search(rf"size.*\b({rows}|{rows + 2})\b", error) and run.ran(finding.location):
+                return confirmed(error)
+    if failed := next((each for each in lookups if each["bad"] is not None), None):
+        return confirmed(out_of_range(failed))
+    if not lookups:
+        return None
+    last = max(lookups, key=lambda each: each["high"])
+    return not_observed(f"the last position in {run.steps} steps was {last['high']}, for {last['bound']} rows")
