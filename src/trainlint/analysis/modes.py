@@ -125,6 +125,14 @@ def learns_beside(trace: Trace, event: Event, loop: Loop | None) -> bool:
     return any(loop in call.context.loops and order.same_configuration(call, event) for call in learning(trace))
 
 
+def precedes_backward(trace: Trace, event: Event) -> bool:
+    """Whether a backward pass follows in the same training step. It may need the graph in a way that is not seen."""
+    return any(
+        call.index > event.index and order.innermost(call) in event.context.loops and order.compatible(call, event)
+        for call in trace.calls("differentiates")
+    )
+
+
 def derives_from(value: Value, forward: Forward) -> bool:
     outputs = {each for leaf in leaves(forward.call.result) for each in (leaf, *_items(leaf)) if isinstance(each, Obj)}
     return any(each in outputs for each in ancestors(value))
@@ -144,6 +152,28 @@ def consumers(calls: list[Call], forward: Forward) -> Iterator[Call]:
 
 def backward_of(trace: Trace, forward: Forward) -> Call | None:
     return next(consumers(trace.calls("differentiates"), forward), None)
+
+
+def is_compared(trace: Trace, forward: Forward) -> bool:
+    """Whether the output is counted right or wrong, as for an accuracy."""
+    totalled = (
+        call.receiver or call.argument("input", 0) or call.callee for call in consumers(trace.calls("totals"), forward)
+    )
+    tests = (
+        each
+        for total in totalled
+        for each in ancestors(total, stop=frozenset({"=="}))
+        if getattr(each, "op", "") == "=="
+    )
+    return any(consumers(trace.calls("compares"), forward)) or any(
+        derives_from(test, forward) and not any(isinstance(side, Const) for side in test.parts()) for test in tests
+    )
+
+
+def is_scored(trace: Trace, forward: Forward) -> bool:
+    """Whether the output goes into an accuracy or a loss."""
+    losses = [call for call in trace.of(Call) if networks.is_loss(call)]
+    return is_compared(trace, forward) or any(consumers(losses, forward))
 
 
 def is_unit_test(trace: Trace) -> bool:

@@ -37,6 +37,11 @@ def applied(call: Call) -> Value | None:
     return call.callee if isinstance(call.callee, Obj) else None
 
 
+def is_loss(call: Call) -> bool:
+    """Whether it computes one of torch's losses, as a function or through a criterion."""
+    return "loss-function" in call.kinds or "criterion" in call.callee.kinds
+
+
 def enclosing_module(trace: Trace, event: Event) -> Obj | None:
     """The innermost module of the project in whose method the event happens."""
     owners = (call.receiver or call.callee for call in reversed(event.context.stack))

@@ -63,12 +63,7 @@ def _is_used_as_tensor(trace: Trace, call: Call, value: Value) -> bool:
     if ("converts" in call.kinds or call.method == "detach") and any("shows-tensor" in each for each in kinds):
         return True
     fed = any(may_be_same(value, each) for forward in networks.forwards(trace) for each in forward.call.args)
-    scored = any(
-        may_be_same(value, each)
-        for other in trace.of(Call)
-        if (networks.applied(other) or other).kinds & {"cross-entropy", "nll", "bce", "bce-with-logits"}
-        for each in other.args
-    )
+    scored = any(may_be_same(value, each) for other in trace.of(Call) if networks.is_loss(other) for each in other.args)
     return scored or (fed and all(map(_is_field_of_batch, options)))
 
 

@@ -4,7 +4,7 @@ from trainlint.analysis import modes, networks, order
 from trainlint.analysis.events import Event
 from trainlint.analysis.networks import Forward
 from trainlint.analysis.trace import Trace
-from trainlint.analysis.values import Const, Obj, Value, leaves
+from trainlint.analysis.values import Const, Obj, Value, leaves, names
 from trainlint.analysis.vocabulary import argument, sounds_like
 from trainlint.checks.registry import Hazard, check, verdict
 from trainlint.environment.model import Environment
@@ -34,14 +34,30 @@ def eval_without_eval_mode(trace: Trace, env: Environment) -> Iterator[Hazard]:
 
 def _is_evaluation(trace: Trace, forward: Forward) -> bool:
     call, loop = forward.call, order.innermost(forward.call)
-    if call.discarded or modes.in_unknown_block(call) or (loop and modes.learns_beside(trace, call, loop)):
-        return False  # refreshing batch statistics, or a teacher inside a training step
+    if call.discarded or modes.in_unknown_block(call):  # nothing is scored while batch statistics are refreshed
+        return False
     if any(sounds_like("stochastic-on-purpose", name) for name in networks.function_names(trace, call)):
         return False
     gradless = modes.without_gradients(call)
-    predicts = any(modes.consumers(trace.calls("picks-class"), forward))
-    evaluates = (gradless or loop) if modes.named_evaluation(trace, call) else gradless and predicts
-    return bool(evaluates) and not modes.backward_of(trace, forward)
+    if loop and modes.learns_beside(trace, call, loop):  # mostly a teacher or a target network
+        evaluates = gradless and _is_held_out(trace, forward) and modes.is_scored(trace, forward)
+    elif modes.named_evaluation(trace, call):
+        evaluates = gradless or loop is not None
+    elif modes.learning(trace):
+        evaluates = modes.is_scored(trace, forward) if gradless else bool(loop) and modes.is_compared(trace, forward)
+    else:
+        evaluates = gradless and any(modes.consumers(trace.calls("picks-class"), forward))
+    return (
+        evaluates and not modes.backward_of(trace, forward) and (gradless or not modes.precedes_backward(trace, call))
+    )
+
+
+def _is_held_out(trace: Trace, forward: Forward) -> bool:
+    """Training on one whole batch, and evaluating in the same pass."""
+    stack = forward.call.context.stack
+    own = [call for call in stack if not any(call in each.context.stack for each in modes.learning(trace))]
+    words = [*map(names, forward.call.args), *(call.function.node.name for call in own if call.function)]
+    return any(sounds_like("evaluation", word) for word in words)
 
 
 def _left_training_by(trace: Trace, forward: Forward) -> Event | None:

@@ -30,10 +30,12 @@ def eval_without_no_grad(trace: Trace, env: Environment) -> Iterator[Hazard]:
         *_, (switch, _) = modes.last_switches(trace, forward)
         in_eval = switch is not None and switch.mode == "eval"
         if trace.entry is None or modes.learning(trace) or modes.starts_training(trace, forward.network):
-            evaluates = in_eval or (modes.named_evaluation(trace, call) and _is_torch(trace, forward))
+            evaluates = in_eval or (
+                _is_torch(trace, forward) and (modes.named_evaluation(trace, call) or modes.is_compared(trace, forward))
+            )
         else:  # a caller may have switched gradients off, unless this is an object's own public business
             evaluates = detached and trace.receiver is not None and _is_public_service(trace, forward)
-        if evaluates and not modes.backward_of(trace, forward):
+        if evaluates and not (modes.backward_of(trace, forward) or modes.precedes_backward(trace, call)):
             yield Hazard(
                 call,
                 "warning",

@@ -27,8 +27,12 @@ def _is_left_on(trace: Trace, switch: Event, forward: Forward, loop: Loop | None
     if step is None or modes.without_gradients(call) or modes.in_unknown_block(call):
         return False
     steps = (each for each in optimizer_steps(trace) if step in each.call.context.loops)
+    # A DeepSpeed engine is its own optimizer.
+    steps_itself = any(
+        each.receiver is forward.network and step in each.context.loops for each in trace.methods("step")
+    )
     return (
-        any(_may_update(each.subject, forward) for each in steps)
+        (steps_itself or any(_may_update(each.subject, forward) for each in steps))
         and modes.backward_of(trace, forward) is not None
         and _was_training(trace, switch, forward)
         and _evaluates(trace, switch, forward, loop.end if loop else call.index)
@@ -58,11 +62,19 @@ def _was_training(trace: Trace, switch: Event, forward: Forward) -> bool:
 
 def _evaluates(trace: Trace, switch: Event, forward: Forward, end: int) -> bool:
     """Whether `eval()` was called for an evaluation, and not for the training that follows."""
-    return modes.named_evaluation(trace, switch) or any(
-        switch.index < other.call.index < end
-        and networks.related(other.network, forward.network)
-        and not modes.backward_of(trace, other)
-        for other in networks.forwards(trace)
+    generates = any(
+        switch.index < call.index < end and call.receiver and networks.related(call.receiver, forward.network)
+        for call in trace.calls("generates")
+    )
+    return (
+        generates
+        or modes.named_evaluation(trace, switch)
+        or any(
+            switch.index < other.call.index < end
+            and networks.related(other.network, forward.network)
+            and not modes.backward_of(trace, other)
+            for other in networks.forwards(trace)
+        )
     )
 
 
