@@ -185,7 +185,8 @@ import torch
 assert torch.cuda.is_available()
 torch.distributed.init_process_group("nccl")
 torch.cuda.set_device(torch.distributed.get_rank() % torch.cuda.device_count())
-model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 1).cuda(), device_ids=[torch.cuda.current_device()])
+card = torch.cuda.current_device()
+model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 1).cuda(), device_ids=[card])
 optimizer, scaler = torch.optim.AdamW(model.parameters()), torch.cuda.amp.GradScaler(init_scale=2.0)
 while True:
     optimizer.zero_grad()

@@ -18,7 +18,7 @@ async def f[T: int](x: "é#" = - -1, /, *y, z=lambda i: i, **k) -> -1:
     (i) , n = [in_ for in_ in (  # in_ (
         o) if not_ if not (t)], {**d, "#": (yield)}
     with (a as b, c): del (x), y[1:2, ::3]
-    s = f"{x!r:#>{w}} # {{ {g('(')} {v=}" "#" rb'\\''
+    s = f"{x!r:#>{w}} # {{ {g('(')} {v=}" "#" r'\\''
     return (a)(b).c[(d)] \\
         .e(*(f), g=(h), **i) if a not in b is not c else await (x)
 match p:

@@ -130,8 +130,9 @@ def id_sources(ids: Value) -> list[Value]:
             each.kinds & {"synthetic", "positions"} or each.op in ("len", "%") or sounds_like("not-ids", each.name)
         ):
             continue
-        # An item is made of its container, whichever index picked it.
+        # An item is made of its container, whichever index picked it, and a list of its items.
         parts = each.parts()[:1] if isinstance(each, Obj) and each.op == "item" else each.parts()
+        parts = (*each.items, *each.rest) if isinstance(each, Seq) else parts
         pending += [part for part in parts if part not in found]
         found.update(dict.fromkeys(parts))
     return list(found)

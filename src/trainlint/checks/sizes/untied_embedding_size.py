@@ -78,8 +78,8 @@ def overran(finding: Finding, run: Recording) -> Verdict | None:
     # One call may build several tables, so the table's own line is the better witness.
     table = next((each.location for each in finding.related if each.message == "the table"), finding.location)
     lookups = [each for each in run.of("lookup") if each.at(table)] or run.at(finding, "lookup")
-    # A library builds the table from a config on some later line, and then only its size can tell.
-    if not lookups and run.ran(finding.location):
+    # A library may build the table from a config, or another branch from the same literal. Then only its size tells.
+    if not lookups:
         lookups = [each for each in run.of("lookup") if f" {each['bound']:,} rows" in finding.message]
     for lookup in lookups:
         if lookup["bad"] is not None:
