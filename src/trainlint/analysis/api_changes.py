@@ -1,7 +1,9 @@
-"""The tables in `rules/api/`: what libraries added, deprecated and removed, and when."""
+"""The tables in `rules/api/`: what libraries added, deprecated and removed, and when. `python.toml` has the format."""
 
+import re
+from collections.abc import Iterator
 from functools import cache
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -18,40 +20,79 @@ class Change(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     symbol: str = ""
     method: str = ""
     keyword: str = ""
-    idiom: Literal["", "async-keyword", "scalar-index"] = ""
+    position: int | None = None  # where the keyword may be passed without its name
+    when: Literal["", "called", "omitted", "overridden"] = ""
+    idiom: Literal["", "async-keyword", "scalar-index", "loader-next"] = ""
     added: str = ""
     deprecated: str = ""
     removed: str = ""
+    warns: bool = True  # False where only the documentation deprecates it
     effect: str = ""  # what happens, where "warns" or "fails" is not the whole story
 
     @property
     def title(self) -> str:
         owner = self.symbol or f".{self.method}"
-        return f"`{self.keyword}=` of `{owner}`" if self.keyword else f"`{owner}`"
+        if self.keyword:
+            return f"{'omitting ' * (self.when == 'omitted')}`{self.keyword}=` of `{owner}`"
+        return f"`{owner}()`" if self.when else f"`{owner}`"
+
+
+def _spellings(pattern: str) -> list[str]:
+    """`a{b,c{d,e}}` is ab, acd and ace."""
+    current = [""]
+    opened: list[tuple[list[str], list[str]]] = []  # for each brace, what precedes it and its finished choices
+    for token in re.findall(r"[{,}]|[^{,} ]+", pattern):
+        if token == "{":
+            opened.append((current, []))
+            current = [""]
+        elif token == ",":
+            opened[-1][1].extend(current)
+            current = [""]
+        elif token == "}":
+            heads, choices = opened.pop()
+            current = [head + choice for head in heads for choice in (*choices, *current)]
+        else:
+            current = [each + token for each in current]
+    return current
+
+
+def _expand(row: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """One row for each name that the braces and the keys of `instead` stand for."""
+    advice = row["instead"] if isinstance(row["instead"], dict) else {"": row["instead"]}
+    for key, text in advice.items():
+        symbols, keywords = (_spellings(row.get(field, "").replace("*", key)) for field in ("symbol", "keyword"))
+        for symbol in symbols:
+            instead = (text if " " in text else f"use `{text}`").replace("$name", symbol.rpartition(".")[2])
+            yield from (row | {"symbol": symbol, "keyword": keyword, "instead": instead} for keyword in keywords)
 
 
 class Changes:
     def __init__(self) -> None:
         rows = [{"library": table["library"], **row} for table in catalogue.tables("api") for row in table["change"]]
-        self.all = msgspec.convert(rows, list[Change])
+        self.all = msgspec.convert([each for row in rows for each in _expand(row)], list[Change])
         self.idioms = {change.idiom: change for change in self.all if change.idiom}
-        self._by_name: dict[str, list[Change]] = {}
+        self.hooks = {change.symbol.rpartition(".")[2]: change for change in self.all if change.when == "overridden"}
+        # Renaming every row would cost each start some milliseconds, and renames leave most last names alone.
+        self._by_last_name: dict[str, list[Change]] = {}
         for change in self.all:
-            if not change.idiom:
-                name = vocabulary().canonical(change.symbol) or f".{change.method}"
-                self._by_name.setdefault(name, []).append(change)
-        self._symbols: dict[str, Change | None] = {}
+            self._by_last_name.setdefault(change.symbol.rpartition(".")[2] or change.method, []).append(change)
+        self._found: dict[str, list[Change]] = {}
+
+    def _of(self, name: str) -> list[Change]:
+        if name not in self._found:
+            canonical = vocabulary().canonical
+            rows = self._by_last_name.get(name.rpartition(".")[2], ())
+            wanted = canonical(name)
+            self._found[name] = [each for each in rows if (canonical(each.symbol) or f".{each.method}") == wanted]
+        return self._found[name]
 
     def of_symbol(self, name: str) -> Change | None:
-        if name not in self._symbols:
-            found = self._by_name.get(vocabulary().canonical(name), ())
-            self._symbols[name] = next((change for change in found if not change.keyword), None)
-        return self._symbols[name]
+        return next((change for change in self._of(name) if not (change.keyword or change.when)), None)
 
     def of_call(self, name: str, method: str) -> list[Change]:
         """The changes that only a call shows: to its keywords, or to a method."""
-        found = self._by_name.get(vocabulary().canonical(name) or f".{method}", ())
-        return [change for change in found if change.keyword or change.method]
+        found = self._of(name or f".{method}") if name or method else []
+        return [change for change in found if change.keyword or change.method or change.when == "called"]
 
 
 @cache

@@ -1,13 +1,14 @@
 """Where a file uses an API that changed, and whether the code has allowed for that."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from trainlint.analysis.api_changes import Change, changes
-from trainlint.analysis.events import Call, Event, Index, Use
+from trainlint.analysis.events import Call, Event, Index, Store, Use
 from trainlint.analysis.trace import Trace, per_trace
-from trainlint.analysis.values import Const, Obj, Ref, Seq, Value, ancestors, leaves, names
-from trainlint.analysis.vocabulary import sounds_like
+from trainlint.analysis.values import Const, Obj, Ref, Seq, Value, ancestors, leaves, names, string
+from trainlint.analysis.vocabulary import sounds_like, vocabulary
 from trainlint.sources.config.tree import Node
 from trainlint.sources.document import Site
 
@@ -27,27 +28,57 @@ class ApiUse(NamedTuple):
 def api_uses(trace: Trace) -> list[ApiUse]:
     """The uses in the linted file that no test of versions or attributes guards."""
     document = trace.program.source.document
-    found = [*_symbols(trace), *_calls(trace), *_idioms(trace)]
+    found = [*_symbols(trace), *_calls(trace), *_hooks(trace), *_idioms(trace)]
     return [use for use in found if use.site.document is document and not (use.event and is_gated(use.event))]
 
 
 def _symbols(trace: Trace) -> Iterator[ApiUse]:
-    program = trace.program
-    for use in trace.of(Use):
-        if change := changes().of_symbol(use.symbol.name):
-            follows = use.how != "import" and use.symbol.name in program.imported_symbols
-            yield ApiUse(change, use.site, f"`{use.symbol.name}`", use, use.how, follows)
+    uses = trace.of(Use)
+    for use, following in zip(uses, [*uses[1:], None], strict=False):
+        name = use.symbol.name
+        # Of `torch._six` and `torch._six.int_classes`, the longer name has the better dates and advice.
+        if following and following.site.start == use.site.start and following.symbol.name.startswith(f"{name}."):
+            continue
+        if (change := changes().of_symbol(name)) and not _is_patched(trace, name):
+            follows = use.how != "import" and name in trace.program.imported_symbols
+            yield ApiUse(change, use.site, f"`{name}`", use, use.how, follows)
+
+
+def _is_patched(trace: Trace, name: str) -> bool:
+    """Whether the program supplies the name itself, as in `np.float = float`."""
+    stores = (store for each in trace.with_setup() for store in each.of(Store))
+    return any(isinstance(each.target, Ref) and f"{each.target.name}.{string(each.key)}" == name for each in stores)
 
 
 def _calls(trace: Trace) -> Iterator[ApiUse]:
     for call in trace.of(Call):
         for change in changes().of_call(call.name, call.method) if call.node and not call.function else ():
-            written = (each for each in call.node.args if each.keyword == change.keyword) if call.node else ()
-            if not change.keyword:
+            passed = call.argument(change.keyword, change.position)
+            if not change.keyword or (change.when == "omitted" and not passed and not call.more):
                 yield ApiUse(change, call.site, change.title, call)
-            elif change.keyword in call.keywords:
+            elif passed and change.when != "omitted":
+                written = (each for each in call.node.args if each.keyword == change.keyword) if call.node else ()
                 site = next((call.site._replace(start=each.start, end=each.end) for each in written), call.site)
-                yield ApiUse(change, site, change.title, call)
+                # A keyword that comes in a dict may have been put there after a look at the signature.
+                if site is not call.site or not _is_stored_under_test(trace, change.keyword):
+                    yield ApiUse(change, site, change.title, call)
+
+
+def _is_stored_under_test(trace: Trace, key: str) -> bool:
+    return any(string(store.key) == key and store.context.guards for store in trace.of(Store))
+
+
+def _hooks(trace: Trace) -> Iterator[ApiUse]:
+    """A hook that the program does not call itself is an entry, and is there for the framework to call."""
+    method = trace.entry
+    if method and method.owner and (change := changes().hooks.get(method.node.name)):
+        module, _, owner = vocabulary().canonical(change.symbol).rpartition(".")[0].rpartition(".")
+        bases = (vocabulary().canonical(base.name) for base in method.owner.foreign if isinstance(base, Ref))
+        if any(base.startswith(f"{module}.") and base.endswith(f".{owner}") for base in bases):
+            document, name = method.frame.document, method.node.name
+            written = re.compile(rf"\bdef\s+({name})").search(document.text, method.node.start)
+            if written:
+                yield ApiUse(change, Site(document, *written.span(1)), f"the hook `{name}`")
 
 
 def _idioms(trace: Trace) -> Iterator[ApiUse]:
@@ -58,6 +89,13 @@ def _idioms(trace: Trace) -> Iterator[ApiUse]:
     for index in trace.of(Index):
         if index.value.name == "data" and is_scalar(trace, index.value.operands[0]):
             yield ApiUse(idioms["scalar-index"], index.site, f"`{index.site.text}` on a scalar", index)
+    for call in trace.methods("next"):
+        if call.receiver and not call.function and all(map(_is_loader, leaves(call.receiver))):
+            yield ApiUse(idioms["loader-next"], call.site, "`.next()` on a `DataLoader`'s iterator", call)
+
+
+def _is_loader(value: Value) -> bool:
+    return isinstance(value, Obj) and "loader" in value.kinds and not value.cls
 
 
 def is_scalar(trace: Trace, tensor: Value) -> bool:
@@ -114,6 +152,6 @@ def configured_uses(tree: Node) -> Iterator[ApiUse]:
         prefixes = (changes().of_symbol(".".join(parts[:length])) for length in range(len(parts), 1, -1))
         if change := next(filter(None, prefixes), None):
             yield ApiUse(change, target.site, f"`{name}`")
-        for change in changes().of_call(name, ""):
+        for change in (each for each in changes().of_call(name, "") if not each.when):
             entries = (node.get("init_args") or node).entries
             yield from (ApiUse(change, entry.site, change.title) for entry in entries if entry.key == change.keyword)

@@ -1,0 +1,112 @@
+"""The API table agrees with the libraries that are installed."""
+
+import inspect
+import pkgutil
+import warnings
+from collections import Counter
+
+import pytest
+from packaging.version import Version
+
+from trainlint import catalogue
+from trainlint.analysis.api_changes import changes
+from trainlint.analysis.vocabulary import vocabulary
+
+ALL = changes().all
+LIBRARIES = sorted({change.library for change in ALL if change.symbol})
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+def resolve(name):
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError):
+        return None
+
+
+def is_tombstone(function):
+    """torch keeps some names only to say that they are gone."""
+    try:
+        return inspect.isfunction(function) and "is now removed" in inspect.getsource(function)
+    except OSError:
+        return False
+
+
+def takes(function, keyword):
+    """True, False, or None where `**kwargs` or a missing signature leaves it open."""
+    try:
+        parameters = inspect.signature(function).parameters
+    except ValueError:  # written in C++
+        return None
+    if keyword in parameters:
+        return True
+    return None if any(each.kind is each.VAR_KEYWORD for each in parameters.values()) else False
+
+
+def is_there(change):
+    found = resolve(change.symbol)
+    if found is None or is_tombstone(found):
+        return False
+    if change.keyword:
+        return takes(found, change.keyword)
+    return callable(found) if change.when == "called" else True
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_removed_means_absent_and_the_rest_present(library, monkeypatch):
+    monkeypatch.delattr("numpy.Inf", raising=False)  # torchmetrics puts it back, for whoever imports it
+    installed = Version(Version(pytest.importorskip(library).__version__).base_version)
+    wrong = []
+    for change in ALL:
+        if change.library == library and change.symbol:
+            gone = bool(change.removed) and Version(change.removed) <= installed
+            to_come = bool(change.added) and installed < Version(change.added)
+            if is_there(change) is (gone or to_come):
+                wrong.append(change.title)
+    assert not wrong
+
+
+def test_the_idioms_fail():
+    torch = pytest.importorskip("torch")
+    with pytest.raises(IndexError):
+        torch.ones(3).sum().data[0]
+    with pytest.raises(AttributeError):
+        iter(torch.utils.data.DataLoader([0])).next()
+    with pytest.raises(RuntimeError, match="removed"):
+        torch.eye(2).symeig()
+    with pytest.raises(SyntaxError):
+        compile("x.cuda(async=True)", "train.py", "eval")
+
+
+def test_what_only_the_docs_deprecate_does_not_warn():
+    torch = pytest.importorskip("torch")
+    row, square = torch.ones(2), torch.eye(2)
+    arguments = {"ger": (row, row), "norm": (row,), "svd": (square,)}
+    quiet = [change.symbol for change in ALL if not change.warns]
+    assert quiet
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        for name in quiet:
+            resolve(name)(*arguments.get(name.rpartition(".")[2], (2,)))
+
+
+def test_releases_are_in_order_and_known():
+    for change in ALL:
+        releases = [Version(each) for each in (change.added, change.deprecated, change.removed) if each]
+        assert releases, change.title
+        assert releases == sorted(releases), change.title
+        assert releases[-1] <= Version(catalogue.table("libraries")[change.library]["newest"]), change.title
+
+
+def test_each_change_is_listed_once():
+    keys = Counter(
+        (vocabulary().canonical(change.symbol), change.method, change.keyword, change.when, change.idiom)
+        for change in ALL
+    )
+    assert [key for key, count in keys.items() if count > 1] == []
+
+
+def test_braces_and_tables_of_advice_are_expanded():
+    assert changes().of_symbol("torch.nn.init.kaiming_normal").instead == "use `torch.nn.init.kaiming_normal_`"
+    assert changes().of_symbol("numpy.Infinity").instead == "use `numpy.inf`"
+    assert "gpus" in {change.keyword for change in changes().of_call("pytorch_lightning.Trainer", "")}
