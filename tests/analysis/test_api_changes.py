@@ -10,6 +10,7 @@ from packaging.version import Version
 
 from trainlint import catalogue
 from trainlint.analysis.api_changes import changes
+from trainlint.analysis.pickles import plain_attributes
 from trainlint.analysis.vocabulary import vocabulary
 
 ALL = changes().all
@@ -110,3 +111,9 @@ def test_braces_and_tables_of_advice_are_expanded():
     assert changes().of_symbol("torch.nn.init.kaiming_normal").instead == "use `torch.nn.init.kaiming_normal_`"
     assert changes().of_symbol("numpy.Infinity").instead == "use `numpy.inf`"
     assert "gpus" in {change.keyword for change in changes().of_call("pytorch_lightning.Trainer", "")}
+
+
+def test_every_attribute_of_a_tensor_counts_as_plain():
+    torch = pytest.importorskip("torch")
+    public = {name.rstrip("_") for name in dir(torch.Tensor) if not name.startswith("_")}
+    assert public <= plain_attributes()

@@ -1,0 +1,84 @@
+import re
+from collections.abc import Iterator
+
+from trainlint.analysis.events import Store
+from trainlint.analysis.networks import holds, is_module
+from trainlint.analysis.trace import Trace
+from trainlint.analysis.values import Const, Obj, Value, leaves, string
+from trainlint.analysis.vocabulary import sounds_like
+from trainlint.checks.registry import Hazard, check, verdict
+from trainlint.environment.model import Environment
+from trainlint.findings import Finding
+from trainlint.recording import Recording, Verdict, confirmed, not_observed
+
+FLAG = "requires_grad"
+
+
+@check("requires-grad-typo", every_line=True)
+def requires_grad_typo(trace: Trace, env: Environment) -> Iterator[Hazard]:
+    for store in trace.of(Store):
+        key = string(store.key) or ""
+        if not (store.is_attribute and key.startswith("re") and sounds_like("like-requires-grad", key)):
+            continue
+        written = re.match(rf"([^=]+)\.{key}\s*=", store.site.text)
+        if not written or not isinstance(target := store.target, Obj) or (target.cls and target.cls.find(key)):
+            continue
+        owner = " ".join(written[1].split())
+        is_layer = is_module(target) or _is_listed_module(target)
+        if key != FLAG and (owner == "self" or (target.cls and not is_layer) or "pickled-object" in target.kinds):
+            continue  # an attribute of the project's own, or an option
+        if is_layer and _freezes_nothing(trace, store, owner, key):
+            message = f"`{owner}` is a module, so setting `.{key}` on it freezes nothing: its parameters still train"
+            yield Hazard(store, "error", message, f"call `{owner}.requires_grad_(False)`")
+        elif key != FLAG and not is_layer and not _is_read(store, owner, key):
+            message = f"`{owner}.{key}` is not `.{FLAG}`, so this line does not change whether `{owner}` is trained"
+            # Tensors that are said to need gradients nearly always have them already.
+            harmless = isinstance(store.value, Const) and store.value.value is True and not store.value.symbol
+            yield Hazard(store, "warning" if harmless else "error", message, f"write `{owner}.{FLAG} = …`")
+
+
+def _is_listed_module(value: Obj) -> bool:
+    return value.op == "element" and any("lists-modules" in each.kinds for each in value.operands)
+
+
+def _is_read(store: Store, owner: str, key: str) -> bool:
+    """Whether the file looks at the attribute itself, which makes it a flag of the project's own."""
+    pattern = rf"(?<![\w.]){re.escape(owner)}\.{key}\b(?!\s*(?:=[^=]|\())"
+    return bool(re.search(pattern, store.site.document.text))
+
+
+def _freezes_nothing(trace: Trace, store: Store, owner: str, key: str) -> bool:
+    value = store.value
+    # `self.requires_grad = requires_grad` keeps a setting, and `= True` asks for what is so already.
+    freezing = (
+        isinstance(value, Const) and value.value is False and (owner != "self" or store.site.text.endswith("False"))
+    )
+    stateless = isinstance(store.target, Obj) and not store.target.cls and "stateless-layer" in store.target.kinds
+    return freezing and not stateless and not _is_read(store, owner, key) and not _is_frozen(trace, store.target)
+
+
+def _is_frozen(trace: Trace, module: Value) -> bool:
+    """Whether parameters of the module, or of what holds it, are switched the right way too."""
+    stores = [each.target for each in trace.of(Store) if string(each.key) == FLAG and each.target is not module]
+    for tensor in (*stores, *(call.receiver for call in trace.methods(f"{FLAG}_") if call.receiver)):
+        for leaf in leaves(tensor):
+            if leaf in stores and is_module(leaf):
+                continue
+            source = leaf
+            while isinstance(source, Obj) and source.op in ("element", "item") and source.operands:
+                source = source.operands[0]
+            if isinstance(source, Obj) and "lists-parameters" in source.kinds:
+                source = source.operands[0]
+            if holds(module, source) or holds(source, module):
+                return True
+    return False
+
+
+@verdict("requires-grad-typo")
+def unchanged(finding: Finding, run: Recording) -> Verdict | None:
+    records = run.at(finding, "grad-flag")
+    for each in records:
+        if each["contrary"]:
+            state = "are still frozen" if each["wanted"] else "still require gradients"
+            return confirmed(f"after the assignment, {each['contrary']} of {each['tensors']} tensors {state}")
+    return not_observed("the tensors were as the line wants them already") if records else None
