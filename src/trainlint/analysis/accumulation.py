@@ -70,6 +70,8 @@ def accumulations(trace: Trace) -> list[Accumulation]:
         for backward in reversed(backwards(trace)):
             if backward.call.index > step.call.index or not order.compatible(backward.call, step.call):
                 continue
+            if _is_for_single_batches(backward):
+                continue
             if (each := _accumulation(backward, step)) and _is_plain(trace, each):
                 found.append(each)
             if order.certain(backward.call, step.call) or not each:
@@ -79,8 +81,6 @@ def accumulations(trace: Trace) -> list[Accumulation]:
 
 def _accumulation(backward: Backward, step: Step) -> Accumulation | None:
     loop = order.innermost(backward.call)
-    if _is_for_single_batches(backward):
-        return None
     if in_accumulate(backward.call) and in_accumulate(step.call):
         return Accumulation(backward, step, None, managed=True)
     if loop and loop not in step.call.context.loops:

@@ -33,8 +33,11 @@ def mentions(concept: str, *values: Value) -> bool:
 
 def shown(value: Value, otherwise: str) -> str:
     """The program's name for a value, for a message."""
-    name = value.label or (value.name if isinstance(value, Obj) and value.op != "call" else "")
-    return f"`{name}`" if name.isidentifier() else otherwise
+    for each in (value, *leaves(value)):
+        name = each.label or (each.name if isinstance(each, Obj) and each.op != "call" else "")
+        if name.isidentifier():
+            return f"`{name}`"
+    return otherwise
 
 
 def made_by(value: Value) -> Call | None:

@@ -6,8 +6,11 @@ from trainlint.analysis.graphs import expanded
 from trainlint.analysis.optimization import constructor
 from trainlint.analysis.trace import Trace
 from trainlint.analysis.values import Bound, Const, Func, Obj, Value, ancestors, leaves, string
-from trainlint.checks.registry import Hazard, check
+from trainlint.checks.loop.recorded import STEPS, between, on_line
+from trainlint.checks.registry import Hazard, check, verdict
 from trainlint.environment.model import Environment
+from trainlint.findings import Finding
+from trainlint.recording import Recording, Verdict, confirmed, not_observed
 
 
 @check("accumulation-unscaled-loss")
@@ -58,3 +61,14 @@ def _is_made_up_for(trace: Trace, found: Accumulation, count: Value) -> bool:
         or bool(rate and depends_on_count(rate, count))
         or any(map(found.every_micro_batch, wiped))
     )
+
+
+@verdict("accumulation-unscaled-loss")
+def summed(finding: Finding, run: Recording) -> Verdict | None:
+    passes = on_line(run, finding, "backward")
+    for first in passes:
+        step = next(iter(run.after(first, *STEPS)), None)
+        count = 1 + sum(each.at(finding.location) for each in between(run, first, step, "backward")) if step else 0
+        if count > 1:
+            return confirmed(f"the gradients of {count} backward passes were summed into one step, {first.when}")
+    return not_observed("no step took more than one backward pass") if passes else None

@@ -8,8 +8,11 @@ from trainlint.analysis.optimization import optimizer_steps
 from trainlint.analysis.trace import Trace
 from trainlint.analysis.values import guess
 from trainlint.analysis.vocabulary import argument
-from trainlint.checks.registry import Hazard, check
+from trainlint.checks.loop.recorded import STEPS, on_line
+from trainlint.checks.registry import Hazard, check, verdict
 from trainlint.environment.model import Environment
+from trainlint.findings import Finding
+from trainlint.recording import Recording, Verdict, confirmed, not_observed
 
 _ADVICE = "clip once, after the last backward pass and right before the optimizer's step"
 _NO_LIMIT = 1e6
@@ -56,3 +59,13 @@ def _out_of_order(trace: Trace, clip: Call) -> Hazard | None:
         message = "the gradients are clipped before the backward pass computes them, so the step uses them unclipped"
         return Hazard(clip, "error", message, _ADVICE, [(after[0], "the backward pass")])
     return None
+
+
+@verdict("clip-misplaced")
+def not_followed_by_step(finding: Finding, run: Recording) -> Verdict | None:
+    seen = on_line(run, finding, "clip")
+    for clip in seen:
+        following = run.after(clip, "backward", *STEPS)
+        if following and following[0].kind == "backward":
+            return confirmed(f"a backward pass came between the clipping and the next step, {clip.when}")
+    return not_observed(f"no backward pass came between any of {len(seen)} clippings and its step") if seen else None

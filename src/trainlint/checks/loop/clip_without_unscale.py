@@ -5,8 +5,11 @@ from trainlint.analysis.optimization import is_resolved
 from trainlint.analysis.trace import Trace
 from trainlint.analysis.values import ancestors
 from trainlint.analysis.vocabulary import argument
-from trainlint.checks.registry import Hazard, check
+from trainlint.checks.loop.recorded import on_line, scale_at
+from trainlint.checks.registry import Hazard, check, verdict
 from trainlint.environment.model import Environment
+from trainlint.findings import Finding
+from trainlint.recording import Recording, Verdict, confirmed, not_observed
 
 
 @check("clip-without-unscale")
@@ -27,3 +30,13 @@ def clip_without_unscale(trace: Trace, env: Environment) -> Iterator[Hazard]:
             [(backward.call, "scales the gradients")],
             "high" if is_resolved(backward.scaler, "scaler") else "medium",
         )
+
+
+@verdict("clip-without-unscale", needs_gpu=True)
+def clipped_while_scaled(finding: Finding, run: Recording) -> Verdict | None:
+    seen = on_line(run, finding, "clip")
+    for clip in seen:
+        if (factor := scale_at(run, clip)) != 1:
+            norm = f" to a norm of {clip['norm']:.4g}" if clip["norm"] else ""
+            return confirmed(f"gradients that were scaled by {factor:g}{norm} were clipped, {clip.when}")
+    return not_observed(f"the gradients were not scaled at any of {len(seen)} clippings") if seen else None

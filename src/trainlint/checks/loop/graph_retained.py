@@ -8,8 +8,11 @@ from trainlint.analysis.graphs import carries, expanded, is_criterion_result, is
 from trainlint.analysis.schedules import is_batch_loop
 from trainlint.analysis.trace import Trace
 from trainlint.analysis.values import Const, Dict, Obj, Seq, Value, ancestors
-from trainlint.checks.registry import Hazard, check
+from trainlint.checks.loop.recorded import on_line
+from trainlint.checks.registry import Hazard, check, verdict
 from trainlint.environment.model import Environment
+from trainlint.findings import Finding
+from trainlint.recording import Recording, Verdict, confirmed, not_observed
 
 
 @check("graph-retained")
@@ -89,3 +92,16 @@ def _outlasts(store: Value, loop: Loop, event: Event) -> bool:
     if isinstance(store, Const):  # an entry of a dict
         return bool(store.symbol and store.symbol.born < loop.born)
     return (store.cells.born if isinstance(store, Dict) else getattr(store, "born", loop.born)) < loop.born
+
+
+@verdict("graph-retained")
+def graphs_pile_up(finding: Finding, run: Recording) -> Verdict | None:
+    if not run.ran(finding.location):
+        return None
+    # Variables of the last pass or two hold their graphs in any program.
+    alive = max((each["alive"] for each in run.of("graphs")), default=0)
+    if alive > 2:
+        return confirmed(f"the graphs of {alive} earlier backward passes were alive at once")
+    if added := on_line(run, finding, "graph-added"):
+        return confirmed(f"{len(added)} additions gave a total that has an autograd graph")
+    return not_observed(f"at most {alive} graphs of earlier backward passes were alive at once")

@@ -5,8 +5,10 @@ from trainlint.analysis.graphs import cut_from, expanded, is_criterion_result, t
 from trainlint.analysis.trace import Trace
 from trainlint.analysis.values import Const, Obj, Seq, Value, ancestors, leaves, names
 from trainlint.analysis.vocabulary import sounds_like
-from trainlint.checks.registry import Hazard, check
+from trainlint.checks.registry import Hazard, check, verdict
 from trainlint.environment.model import Environment
+from trainlint.findings import Finding
+from trainlint.recording import Recording, Verdict, confirmed, not_observed
 
 _MAX_DEPTH = 6
 
@@ -59,3 +61,11 @@ def _is_loss_copy(value: Value) -> bool:
 
 def _is_result(value: Value) -> bool:
     return any((call := made_by(each)) and not call.kinds & {"synthetic", "cuts-graph"} for each in ancestors(value))
+
+
+@verdict("loss-detached")
+def reached_no_weight(finding: Finding, run: Recording) -> Verdict | None:
+    seen = run.at(finding, "loss")
+    if cut := [each for each in seen if not each["reaches_weights"]]:
+        return confirmed(f"the graph of the loss reached no weight in {len(cut)} of {len(seen)} backward passes")
+    return not_observed(f"the loss reached weights in all {len(seen)} backward passes") if seen else None

@@ -7,8 +7,11 @@ from trainlint.analysis.optimization import is_resolved, role, scheduler_steps, 
 from trainlint.analysis.trace import Trace
 from trainlint.analysis.values import Value
 from trainlint.analysis.vocabulary import sounds_like
-from trainlint.checks.registry import Hazard, check
+from trainlint.checks.loop.recorded import on_line, steps_of_optimizer
+from trainlint.checks.registry import Hazard, check, verdict
 from trainlint.environment.model import Environment
+from trainlint.findings import Finding
+from trainlint.recording import Recording, Verdict, confirmed, not_observed
 
 
 @check("missing-optimizer-step")
@@ -50,3 +53,13 @@ def _is_used(trace: Trace, backward: Call, loop: Loop) -> bool:
     function = backward.context.stack[-1].function if backward.context.stack else trace.entry
     left_out = not steps and function and "step" in function.node.called
     return bool(left_out) or any(call.index > backward.index and call not in schedulers for call in steps)
+
+
+@verdict("missing-optimizer-step")
+def never_stepped(finding: Finding, run: Recording) -> Verdict | None:
+    passes, zeroed = on_line(run, finding, "backward"), run.at(finding, "zero-grad")
+    if len(passes) < 2 or not zeroed:  # after one pass, the step may still have been to come
+        return None
+    if steps := steps_of_optimizer(run, zeroed[0]):
+        return not_observed(f"the optimizer made {len(steps)} steps")
+    return confirmed(f"{len(passes)} backward passes ran, and the optimizer made no step")

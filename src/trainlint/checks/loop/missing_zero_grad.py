@@ -1,12 +1,16 @@
 from collections.abc import Iterator
+from itertools import pairwise
 
 from trainlint.analysis import order
 from trainlint.analysis.events import Loop
 from trainlint.analysis.gradients import hidden_uses, last_backward, may_zero, shown, zeroings
 from trainlint.analysis.optimization import Step, is_resolved, optimizer_steps
 from trainlint.analysis.trace import Trace
-from trainlint.checks.registry import Hazard, check
+from trainlint.checks.loop.recorded import between, on_line, steps_of_optimizer
+from trainlint.checks.registry import Hazard, check, verdict
 from trainlint.environment.model import Environment
+from trainlint.findings import Finding
+from trainlint.recording import Recording, Verdict, confirmed, not_observed
 
 
 @check("missing-zero-grad")
@@ -40,3 +44,14 @@ def _is_zeroed(trace: Trace, step: Step, loop: Loop | None) -> bool:
     if loop is None:  # Lightning's loop, in which any hook may do it
         return any(zeroings(each) for each in trace.program.traces)
     return any(loop in each.event.context.loops and may_zero(each, step.subject) for each in zeroings(trace))
+
+
+@verdict("missing-zero-grad")
+def gradients_left_over(finding: Finding, run: Recording) -> Verdict | None:
+    steps = on_line(run, finding, "optimizer-step")
+    for first, second in pairwise(steps_of_optimizer(run, steps[0]) if steps else []):
+        starts = between(run, first, second, "gradients-before")
+        norms = [each["norm"] for each in starts if each["optimizer"] == first["optimizer"]]
+        if norms and all(norms):
+            return confirmed(f"gradients of norm {norms[0]:.4g} were left over from the last step, {second.when}")
+    return not_observed(f"no gradients were seen to be left over in {len(steps)} steps") if steps else None

@@ -6,8 +6,11 @@ from trainlint.analysis.optimization import constructor, scheduler_steps
 from trainlint.analysis.trace import Trace
 from trainlint.analysis.values import Obj, Ref, Value, ancestors, leaves
 from trainlint.analysis.vocabulary import vocabulary
-from trainlint.checks.registry import Hazard, check
+from trainlint.checks.loop.recorded import on_line
+from trainlint.checks.registry import Hazard, check, verdict
 from trainlint.environment.model import Environment
+from trainlint.findings import Finding
+from trainlint.recording import Recording, Verdict, confirmed, not_observed
 
 
 @check("plateau-without-metric")
@@ -54,3 +57,11 @@ def _inspects(test: Value, scheduler: Value) -> bool:
         test.op in ("isinstance", "hasattr") or test.name in ("builtins.type", "__class__")
     )
     return asks and not set(leaves(scheduler)).isdisjoint(leaf for each in test.parts() for leaf in leaves(each))
+
+
+@verdict("plateau-without-metric")
+def raised(finding: Finding, run: Recording) -> Verdict | None:
+    if errors := [each for each in run.errors(finding.location) if "metrics" in each]:
+        return confirmed(errors[0])
+    steps = on_line(run, finding, "scheduler-step")
+    return not_observed(f"this run's scheduler made {len(steps)} steps without a metric") if steps else None

@@ -8,8 +8,11 @@ from trainlint.analysis.gradients import hidden_uses, is_disabled, last_backward
 from trainlint.analysis.optimization import Step, optimizer_steps, role
 from trainlint.analysis.trace import Trace
 from trainlint.analysis.values import Value, may_be_same
-from trainlint.checks.registry import Hazard, check
+from trainlint.checks.loop.recorded import on_line, scale_at
+from trainlint.checks.registry import Hazard, check, verdict
 from trainlint.environment.model import Environment
+from trainlint.findings import Finding
+from trainlint.recording import Recording, Verdict, confirmed, not_observed
 
 
 @check("scaler-misuse")
@@ -61,3 +64,14 @@ def _unscaled_twice(trace: Trace, step: Step, scaler: Value) -> Iterator[Hazard]
             for call in filter(each.every_micro_batch, unscales):
                 message = f"`{call.subject}.unscale_` runs on every micro-batch, and raises on the second of a step"
                 yield Hazard(call, "error", message, advice, [(step.call, "steps less often")])
+
+
+@verdict("scaler-misuse", needs_gpu=True)
+def raised_or_bypassed(finding: Finding, run: Recording) -> Verdict | None:
+    if errors := [each for each in run.errors(finding.location) if "unscale_()" in each or "step()" in each]:
+        return confirmed(errors[0])
+    for step in on_line(run, finding, "optimizer-step"):
+        if (factor := scale_at(run, step)) != 1:
+            return confirmed(f"the optimizer stepped on gradients that were scaled by {factor:g}, {step.when}")
+    disabled = any(not each["enabled"] for each in run.of("scaler-step"))
+    return not_observed("the scaler was disabled in this run") if disabled and run.ran(finding.location) else None

@@ -6,8 +6,11 @@ from trainlint.analysis.optimization import constructor, optimizer_of, role, sch
 from trainlint.analysis.trace import Trace, contents, from_outside
 from trainlint.analysis.values import Const, Func, Obj, Value, guess, leaves, may_be_same
 from trainlint.analysis.vocabulary import sounds_like
-from trainlint.checks.registry import Hazard, check
+from trainlint.checks.loop.recorded import on_line, steps_of_optimizer
+from trainlint.checks.registry import Hazard, check, verdict
 from trainlint.environment.model import Environment
+from trainlint.findings import Finding
+from trainlint.recording import Recording, Verdict, confirmed, not_observed, numbers
 
 
 @check("scheduler-never-stepped")
@@ -87,3 +90,21 @@ def _hazard(scheduler: Obj, reason: str, step: Call | None) -> Hazard:
         [(step, "the optimizer steps here")],
         "high" if "scheduler" in scheduler.kinds else "medium",
     )
+
+
+@verdict("scheduler-never-stepped")
+def stayed_put(finding: Finding, run: Recording) -> Verdict | None:
+    if stepped := on_line(run, finding, "scheduler-step"):
+        return not_observed(f"it made {len(stepped)} steps")
+    made = [each for each in on_line(run, finding, "created") if each["scheduler"]]
+    steps = steps_of_optimizer(run, made[0]) if made else run.at(finding, "optimizer-step")
+    rates = list(dict.fromkeys(rate for each in steps for rate in each["rates"][:1]))
+    if not rates or not run.ran(finding.location):
+        return None
+    if not made and len(rates) > 1:  # the steps of a project's own class are not recorded
+        return not_observed(f"the rate changed: {numbers(rates[:3])}")
+    evidence = f"it made no step in {len(steps)} steps of its optimizer, at a rate of {numbers(rates[:3])}"
+    # A scheduler that steps once per epoch looks the same in a short trial.
+    if run.of("stop", "crash"):
+        return not_observed(f"{evidence}, but the run was cut short; `--steps 0` runs it to its end")
+    return confirmed(evidence)

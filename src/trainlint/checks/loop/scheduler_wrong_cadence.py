@@ -7,8 +7,13 @@ from trainlint.analysis.optimization import Step, constructor, optimizer_of, sch
 from trainlint.analysis.schedules import counts_batches, is_batch_loop, is_epoch_loop, length_of, unit_of
 from trainlint.analysis.trace import Trace, contents
 from trainlint.analysis.values import Value, leaves, may_be_same
-from trainlint.checks.registry import Hazard, check
+from trainlint.checks.loop.recorded import on_line, steps_of_optimizer
+from trainlint.checks.registry import Hazard, check, verdict
 from trainlint.environment.model import Environment
+from trainlint.findings import Finding
+from trainlint.recording import Recording, Verdict, confirmed, not_observed, numbers
+
+_PER_EPOCH, _PER_MICRO_BATCH = "steps once per epoch", "steps on every micro-batch"
 
 
 @check("scheduler-wrong-cadence")
@@ -45,7 +50,7 @@ def _in_other_unit(trace: Trace, step: Step, optimizer: Value, made: list[Call])
                 advice = "step it once per epoch, after the loop over batches, or size it in batches"
                 return Hazard(step.call, "error", message, advice, related, "medium")
             if unit == "steps" and loop is loops[-2] and not _also_steps_within(trace, step):
-                message = f"`{name}` is sized in batches but steps once per epoch, so its schedule barely starts"
+                message = f"`{name}` is sized in batches but {_PER_EPOCH}, so its schedule barely starts"
                 advice = "step it after each step of the optimizer, or size it in epochs"
                 return Hazard(step.call, "error", message, advice, related, "medium")
     return None
@@ -67,8 +72,24 @@ def _per_micro_batch(trace: Trace, step: Step, optimizer: Value, made: list[Call
         lengths = [length for call in made if (length := length_of(call))]
         if any(counts_batches(size) and not depends_on_count(size, each.size) for size in lengths):
             continue
-        message = f"`{step.call.subject}` steps on every micro-batch, so its schedule runs ahead of the optimizer"
+        message = f"`{step.call.subject}` {_PER_MICRO_BATCH}, so its schedule runs ahead of the optimizer"
         advice = "pass it to `accelerator.prepare`" if each.managed else "step it only where the optimizer steps"
         related = [(each.step.call, "the optimizer steps less often")]
         return Hazard(step.call, "error", message, advice, related, "high" if lengths else "medium")
     return None
+
+
+@verdict("scheduler-wrong-cadence")
+def counted_steps(finding: Finding, run: Recording) -> Verdict | None:
+    seen = on_line(run, finding, "scheduler-step")
+    if not seen:
+        return None
+    own = [each for each in seen if (each.process, each["scheduler"]) == (seen[0].process, seen[0]["scheduler"])]
+    steps, updates = len(own), sum(each.order < own[-1].order for each in steps_of_optimizer(run, own[0]))
+    rates = numbers([*own[0]["before"][:1], *(rate for each in own[:3] for rate in each["rates"][:1])])
+    evidence = f"it made {steps} steps to the optimizer's {updates}, and its first rates were {rates}"
+    if _PER_EPOCH in finding.message:
+        happened = updates > steps
+    else:
+        happened = steps > updates if _PER_MICRO_BATCH in finding.message else steps >= max(updates, 2)
+    return confirmed(evidence) if happened else not_observed(evidence)

@@ -6,8 +6,11 @@ from trainlint.analysis.events import Event
 from trainlint.analysis.gradients import backwards, by_hand, is_unseen, last_backward, shown, surely_zeroes, zeroings
 from trainlint.analysis.optimization import Step, optimizer_steps
 from trainlint.analysis.trace import Trace
-from trainlint.checks.registry import Hazard, check
+from trainlint.checks.loop.recorded import STEPS, on_line, previous
+from trainlint.checks.registry import Hazard, check, verdict
 from trainlint.environment.model import Environment
+from trainlint.findings import Finding
+from trainlint.recording import Recording, Verdict, confirmed, not_observed
 
 
 @check("zero-grad-before-step")
@@ -46,3 +49,13 @@ def _wipes(trace: Trace, backward: Event, zero: Event, step: Step) -> bool:
         for other in optimizer_steps(trace)
     )
     return not used and not any(each in refills or is_unseen(each) for each in trace.events[zero.index + 1 : end])
+
+
+@verdict("zero-grad-before-step")
+def zeroed_unused(finding: Finding, run: Recording) -> Verdict | None:
+    seen = on_line(run, finding, "zero-grad")
+    for zero in seen:
+        last = previous(run, zero, "backward", *STEPS)
+        if last and last.kind == "backward":
+            return confirmed(f"a backward pass's gradients were zeroed before any optimizer had used them, {zero.when}")
+    return not_observed(f"none of its {len(seen)} calls came between a backward pass and a step") if seen else None
