@@ -62,7 +62,7 @@ def test_spans_agree_with_the_position_provider(text):
         ("x = f'{" + "+".join("a" * 20000) + "}'", "more terms"),
         ("x = " + "[" * 5000 + "]" * 5000, "nested deeper"),
         ("if a: pass\n" + "elif a: pass\n" * 9000, "more branches"),
-        ('print "x"', "Python 2 print statement"),
+        ('print "x", 0777', "Python 2 print statement"),
         ("x = 1\n<<<<<<< HEAD\n", "merge conflict"),
     ],
     ids=lambda value: value[:20],

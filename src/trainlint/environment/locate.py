@@ -61,8 +61,8 @@ def pin_files(workspace: Workspace, folder: Path) -> list[Path]:
 
 
 def governed(workspace: Workspace, path: Path) -> Path | None:
-    """The folder whose findings may change with this file, if it pins anything."""
-    if not read(workspace, path):
+    """The folder whose findings may change with this file. Few YAML files and scripts are pin files."""
+    if not reader_of(path) or (kind_of(path) in (Kind.YAML, Kind.SHELL) and not read(workspace, path)):
         return None
     is_annex = _ANNEX.fullmatch(path.parent.name) and path.parent != workspace.root(path.parent)
     return path.parent.parent if is_annex else path.parent

@@ -33,7 +33,11 @@ def _judge(uses: Iterable[ApiUse], env: Environment) -> Iterator[Hazard]:
         if reached and not reaches(env, change.library, change.removed):
             removal = f" and gone in {change.removed}" if change.removed else ""
             yield hazard(
-                use, env, reached, "warning", f"is deprecated since {change.library} {change.deprecated}{removal}"
+                use,
+                env,
+                reached,
+                "warning" if change.warns else "note",
+                f"is deprecated since {change.library} {change.deprecated}{removal}",
             )
 
 

@@ -24,7 +24,7 @@ def _judge(uses: Iterable[ApiUse], env: Environment) -> Iterator[Hazard]:
     for use in uses:
         change = use.change
         if reached := reaches(env, change.library, change.removed):
-            verb = "fails from" if change.idiom else "was removed in"
+            verb = "fails from" if change.idiom or change.when else "was removed in"
             yield hazard(use, env, reached, "error", f"{verb} {change.library} {change.removed}")
 
 

@@ -216,6 +216,7 @@ class Module(Struct, array_like=True):
     incremented: frozenset[str]  # attributes, keys and shared variables that some statement counts up
     statements: list[tuple[int, int]]  # every simple statement and compound header, in order
     reserved: list[int]  # where `async` is used as a name
+    old_prints: list[int]  # where Python 2's `print` statement is used
 
 
 def spelling(node: Expr) -> str:

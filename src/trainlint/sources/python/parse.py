@@ -33,15 +33,25 @@ def lower(text: str) -> ir.Module:
     from trainlint.sources.python.statements import Lowerer
 
     screening.refuse_deep_nesting(text)
+    # Legal code of the same length in place of two old spellings lets the rest of such a file be checked.
     reserved = screening.async_names(text)
-    for offset in reserved:  # a legal name of the same length lets the rest of the file be checked
-        text = f"{text[:offset]}ASYNC{text[offset + 5 :]}"
-    text += "\n"
+    text = _overwrite(text, reserved, "ASYNC") + "\n"
+    prints: list[int] = []
     try:
         tree = libcst.parse_module(text)
     except Exception as error:  # LibCST's failures have no common base
-        raise _syntax_error(text, error) from None
-    return Lowerer(text).module(tree, reserved)
+        prints, failure = screening.old_prints(text), _syntax_error(text, error)
+        text = _overwrite(text, prints, "prin,")
+        try:
+            tree = libcst.parse_module(text)
+        except Exception:
+            raise failure from None
+    return Lowerer(text).module(tree, reserved, prints)
+
+
+def _overwrite(text: str, offsets: list[int], word: str) -> str:
+    starts = [0, *(offset + len(word) for offset in offsets)]
+    return word.join(text[start:end] for start, end in zip(starts, [*offsets, len(text)], strict=True))
 
 
 def _syntax_error(text: str, failure: Exception) -> Unreadable:

@@ -19,6 +19,10 @@ _QUOTED = (
 _STRING_OR_COMMENT = re.compile(_QUOTED, re.DOTALL)
 _STRUCTURE = re.compile(rf"{_QUOTED}|\\\n|[-+*/%@&|^~.<>()\[\]{{}},;\n]|\b(?:and|or|not|if|lambda|await)\b", re.DOTALL)
 _ASYNC_NAME = re.compile(rf"{_QUOTED}|(\basync\b(?![\s\\]+(?:def|for|with)\b))", re.DOTALL)
+_OLD_PRINT = re.compile(
+    rf"""{_QUOTED}|(?:^|[:;])[ \t]*(print)(?=[ \t]*["'{{]|[ \t]+(?!(?:if|for|and|or|is|in)\b)[\w\\])""",
+    re.DOTALL | re.MULTILINE,
+)
 _BRANCH = re.compile(r"^([ \t]*)(if|elif)\b", re.MULTILINE)
 
 
@@ -33,6 +37,10 @@ def strings(text: str) -> Iterator[re.Match[str]]:
 def async_names(text: str) -> list[int]:
     """Offsets at which `async` is a name, as it could be before Python 3.7."""
     return [match.start() for match in _ASYNC_NAME.finditer(text) if match[1]] if "async" in text else []
+
+
+def old_prints(text: str) -> list[int]:
+    return [match.start(1) for match in _OLD_PRINT.finditer(text) if match[1]]
 
 
 def refuse_deep_nesting(text: str) -> None:

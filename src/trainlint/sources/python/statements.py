@@ -17,13 +17,13 @@ class Lowerer(ExpressionLowerer):
         self.statements: list[tuple[int, int]] = []
         self.incremented: set[str] = set()
 
-    def module(self, tree: cst.Module, reserved: list[int]) -> ir.Module:
+    def module(self, tree: cst.Module, reserved: list[int], old_prints: list[int]) -> ir.Module:
         body = self._body(tree.body)
         touching: dict[str, list[int]] = {}
         for index, statement in enumerate(body):
             for name in dict.fromkeys(_touched([statement])):
                 touching.setdefault(name, []).append(index)
-        return ir.Module(body, touching, frozenset(self.incremented), self.statements, reserved)
+        return ir.Module(body, touching, frozenset(self.incremented), self.statements, reserved, old_prints)
 
     def _body(self, nodes: Sequence[cst.CSTNode]) -> Block:
         block: Block = []

@@ -1,0 +1,1 @@
+"""TRN0xx: the files themselves."""
