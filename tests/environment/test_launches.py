@@ -1,0 +1,70 @@
+"""Which launches a file has, and what is read from each command line."""
+
+from pathlib import Path
+
+import pytest
+from projects import places, write
+
+import trainlint
+from trainlint.environment import launches
+from trainlint.sources.workspace import Workspace
+
+
+def launches_of(files, target="train.py"):
+    write(Path.cwd(), {target: "", **files})
+    return launches.of(Workspace({}), Path.cwd() / target)
+
+
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        ("torchrun train.py", ("torchrun", 1, 1, False)),
+        ("python -m torch.distributed.run --nnodes=1:4 \\\n  --nproc-per-node 8 train.py", ("torchrun", 4, 8, False)),
+        ("torchrun --nnodes=${NODES:-1} --nproc_per_node=gpu train.py --nnodes 3", ("torchrun", None, None, False)),
+        ('ARGS="--nnodes 2 --nproc_per_node 4"\n/opt/bin/torchrun $ARGS -m train', ("torchrun", 2, 4, False)),
+        ("python -m torch.distributed.launch --nproc_per_node $N train.py", ("torch.distributed.launch", 1, None, True)),
+        ("python -m torch.distributed.launch --use-env train.py", ("torch.distributed.launch", 1, 1, False)),
+        ("python -m torch.distributed.launch $MORE train.py", ("torch.distributed.launch", None, None, False)),
+        ("deepspeed --hostfile hosts train.py", ("deepspeed", None, None, True)),
+        ("deepspeed --num_gpus 2 --no_local_rank train.py", ("deepspeed", 1, 2, False)),
+        ("accelerate launch --num_machines 2 --num_processes 16 train.py", ("accelerate", 2, 16, False)),
+        ("#SBATCH -N2\n#SBATCH --ntasks-per-node=4  # GPUs\nsrun python train.py", ("srun", 2, 4, False)),
+        ("#SBATCH --nodes=2\nsrun torchrun --nproc_per_node 4 train.py", ("torchrun", 2, 4, False)),
+        ("mpirun -np 4 python train.py", ("mpirun", 1, 4, False)),
+    ],
+)
+def test_command_line(script, expected):
+    (launch,) = launches_of({"run.sh": script})
+    assert (launch.launcher, launch.nodes, launch.processes, launch.passes_flag) == expected
+
+
+@pytest.mark.parametrize(
+    "script",
+    ["python train.py", "# torchrun train.py", "echo torchrun train.py", "torchrun", "torchrun ../train.py", b"\0\xff"],
+)
+def test_no_launch(script):
+    assert launches_of({"run.sh": script}) == []
+
+
+@pytest.mark.parametrize(
+    ("path", "script"),
+    [
+        ("scripts/large/run.sh", "torchrun tools/train.py"),
+        ("tools/run.sh", 'torchrun $(dirname "$0")/train.py'),
+        ("run.sh", "cd tools && torchrun train.py"),
+        ("run.sh", "torchrun ${ROOT}/tools/train.py"),
+        ("slurm/job.sbatch", "torchrun /shared/project/tools/train.py"),
+        ("README.md", "```sh\n$ torchrun --nproc_per_node <count> tools/train.py\n```"),
+    ],
+)
+def test_script_is_found(path, script):
+    (launch,) = launches_of({path: script}, "tools/train.py")
+    assert launch.documented == (path == "README.md")
+
+
+def test_cache_notices_a_new_launch():
+    parser = "import argparse\np = argparse.ArgumentParser()\np.add_argument('--local_rank')\np.parse_args()\n"
+    write(Path.cwd(), {"train.py": parser})
+    assert not trainlint.check(["train.py"]).findings
+    write(Path.cwd(), {"README.md": "python -m torch.distributed.launch train.py\n"})
+    assert places(trainlint.check(["train.py"]).findings) == [("train.py", 3, "local-rank-flag")]
