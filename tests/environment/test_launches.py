@@ -22,7 +22,10 @@ def launches_of(files, target="train.py"):
         ("python -m torch.distributed.run --nnodes=1:4 \\\n  --nproc-per-node 8 train.py", ("torchrun", 4, 8, False)),
         ("torchrun --nnodes=${NODES:-1} --nproc_per_node=gpu train.py --nnodes 3", ("torchrun", None, None, False)),
         ('ARGS="--nnodes 2 --nproc_per_node 4"\n/opt/bin/torchrun $ARGS -m train', ("torchrun", 2, 4, False)),
-        ("python -m torch.distributed.launch --nproc_per_node $N train.py", ("torch.distributed.launch", 1, None, True)),
+        (
+            "python -m torch.distributed.launch --nproc_per_node $N train.py",
+            ("torch.distributed.launch", 1, None, True),
+        ),
         ("python -m torch.distributed.launch --use-env train.py", ("torch.distributed.launch", 1, 1, False)),
         ("python -m torch.distributed.launch $MORE train.py", ("torch.distributed.launch", None, None, False)),
         ("deepspeed --hostfile hosts train.py", ("deepspeed", None, None, True)),

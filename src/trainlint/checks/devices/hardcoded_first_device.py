@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 
+from trainlint.analysis import ranks
 from trainlint.analysis.devices import VISIBLE, configured_devices, device_uses
 from trainlint.analysis.trace import Trace
 from trainlint.checks.devices.hardcoded_device import _on_every_rank
@@ -15,6 +16,9 @@ _ADVICE = f"use the current device (`cuda`) or the local rank, and choose GPUs a
 def hardcoded_first_device(trace: Trace, env: Environment) -> Iterator[Hazard]:
     for use in device_uses(trace):
         if use.index or use.how == "cuda_device" or _on_every_rank(trace, use):  # hardcoded-device has these
+            continue
+        # The local rank's stand-in for a run with one process is not a choice of GPU.
+        if any(ranks.number(atom, ranks.FIRST, {}) == (not outcome) for atom, outcome in use.facts.items()):
             continue
         origin, related = use.literal.site, [(use.literal.site, "the index")]
         if use.how == "visible":

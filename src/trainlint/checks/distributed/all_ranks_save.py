@@ -4,7 +4,7 @@ from pathlib import PurePath
 from trainlint.analysis import groups, logic, ranks
 from trainlint.analysis.events import Call
 from trainlint.analysis.trace import Trace
-from trainlint.analysis.values import Obj, Value, ancestors, string
+from trainlint.analysis.values import Obj, Ref, Value, ancestors, string
 from trainlint.analysis.vocabulary import argument
 from trainlint.checks.registry import Hazard, check, verdict
 from trainlint.environment.model import Environment
@@ -62,6 +62,9 @@ def _knows_ranks(call: Call) -> bool:
 
 def _fills_cache(call: Call, path: Value) -> bool:
     """A file that is written only if it is missing is usually there before a distributed run."""
+    handled = (atom for atom, outcome in call.context.guards if atom.op == "exception" and outcome)
+    if any(isinstance(each, Ref) and each.name == "builtins.FileNotFoundError" for each in ancestors(*handled)):
+        return True
     tests = (each for atom, _ in call.context.guards for each in ancestors(atom, stop=frozenset({"call"})))
     asked = (part for each in tests if "tests-path" in each.kinds for part in each.parts())
     return any(logic.key(part) == logic.key(path) for part in asked)
