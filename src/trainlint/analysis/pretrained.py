@@ -86,7 +86,7 @@ def _is_new(role: str, token: Value, tokenizer: Vocabulary, made: Call) -> bool:
     if text is None:  # a list that is worked out, unlike one special token, is worked out in order to be added
         computed = all(isinstance(each, Obj) for each in leaves(token)) and not role.endswith("_token")
         return computed and tokenizer.value not in ancestors(token)
-    if text in tokenizer.special or text in facts["usually_present"] or _RESERVED.fullmatch(text):
+    if text in (tokenizer.special or facts["usually_present"]) or _RESERVED.fullmatch(text):
         return False
     if tokenizer.size:
         return True

@@ -3,7 +3,7 @@ from typing import Any
 
 from trainlint import catalogue
 from trainlint.analysis import defaults
-from trainlint.analysis.events import Call
+from trainlint.analysis.events import Call, Event, Store
 from trainlint.analysis.tensors import call_of
 from trainlint.analysis.trace import Trace
 from trainlint.analysis.values import Const, Obj, Ref, Value, ancestors, string
@@ -39,8 +39,8 @@ def _uses(trace: Trace, name: str, feature: dict[str, Any]) -> list[Call]:
     found = [
         call
         for call in trace.calls("switches-features")
-        if any(asks(call.argument(each)) for each in feature.get("switches", ()))
-        or any(_constant(call, each) is True for each in feature["flags"])
+        if any(asks(call.argument(each)) and _is_given(trace, call, each) for each in feature.get("switches", ()))
+        or any(_constant(call, each) is True and _is_given(trace, call, each) for each in feature["flags"])
     ]
     found += [call for call in trace.calls("casts") if any(map(asks, call.inputs()))]
     # A class that nothing here builds may be one of several implementations.
@@ -49,6 +49,16 @@ def _uses(trace: Trace, name: str, feature: dict[str, Any]) -> list[Call]:
     if not (trace.calls("optimizer") or trace.calls("runs-model")):
         found = [call for call in found if "casts" not in call.kinds and not _stays_on_cpu(trace, call, name)]
     return sorted(found, key=lambda call: call.index)
+
+
+def _is_given(trace: Trace, call: Call, keyword: str) -> bool:
+    """An entry that a branch puts into `**kwargs` arrives without that branch's condition."""
+    if call.node and any(each.keyword == keyword for each in call.node.args):
+        return True
+    writes: list[Event] = [each for each in trace.of(Store) if string(each.key) == keyword]
+    return all(
+        defaults.hold(each.context.guards) for each in (*writes, *trace.methods("update")) if each.index < call.index
+    )
 
 
 def _stays_on_cpu(trace: Trace, call: Call, feature: str) -> bool:
