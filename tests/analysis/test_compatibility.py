@@ -44,6 +44,7 @@ def test_is_reported_once(code, start):
         "def run(f, **options):\n    torch.utils.checkpoint.checkpoint(f, **options)",
         HOOK.format("torch.nn.Module"),
         "Prefetcher(torch.utils.data.DataLoader(data)).next()",
+        "from vendor.compat import TORCH_2_4\nif not TORCH_2_4:\n    torch.cuda.amp.GradScaler()",
         "np.float = float\nx.astype(np.float)",
     ],
 )

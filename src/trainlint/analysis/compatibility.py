@@ -113,7 +113,8 @@ def is_scalar(trace: Trace, tensor: Value) -> bool:
 
 def _is_version(value: Value) -> bool:
     if isinstance(value, Ref):
-        return value.name.endswith(("__version__", ".version", "version_info", "TYPE_CHECKING"))
+        last = value.name.rpartition(".")[2]
+        return last == "TYPE_CHECKING" or sounds_like("version", last)
     if not isinstance(value, Obj):
         return False
     probes = value.op == "hasattr" or value.name in ("builtins.getattr", "builtins.dir")

@@ -101,17 +101,18 @@ def _keys(saved: Value) -> set[object]:
 
 
 def _object_in(value: Value, key: str, depth: int = 0) -> str:
-    """How to call an object that the value is or holds; "" if it has none."""
-    for leaf in leaves(value):
-        if isinstance(leaf, Obj) and (leaf.cls or leaf.kinds & _OBJECTS):
-            called = leaf.label or key or leaf.name
-            return f"the object `{called}`"
-        parts: list[tuple[object, Value]] = []
-        if isinstance(leaf, Dict):
-            parts = [(name, part) for name, part in leaf.cells.items() if isinstance(name, str | int)]
-        elif isinstance(leaf, Seq):
-            parts = [(key, part) for part in (*leaf.items, *leaf.rest)]
-        for name, part in parts if depth < _MAX_DEPTH else ():
-            if found := _object_in(part, str(name), depth + 1):
-                return found
-    return ""
+    """How to call an object that the value is or holds, whichever branch made it; "" if it may have none."""
+    found = [_object_in_leaf(leaf, key, depth) for leaf in leaves(value) if not isinstance(leaf, Const)]
+    return found[0] if found and all(found) else ""
+
+
+def _object_in_leaf(value: Value, key: str, depth: int) -> str:
+    if isinstance(value, Obj) and (value.cls or value.kinds & _OBJECTS):
+        return f"the object `{value.label or key or value.name}`"
+    parts: list[tuple[object, Value]] = []
+    if isinstance(value, Dict):
+        parts = [(name, part) for name, part in value.cells.items() if isinstance(name, str | int)]
+    elif isinstance(value, Seq):
+        parts = [(key, part) for part in (*value.items, *value.rest)]
+    inner = (_object_in(part, str(name), depth + 1) for name, part in parts if depth < _MAX_DEPTH)
+    return next(filter(None, inner), "")

@@ -16,7 +16,8 @@ def unstable_numerics(trace: Trace, env: Environment) -> Iterator[Hazard]:
             yield Hazard(call, "note", f"the logarithm of {what} {effect}", f"use `{instead}`")
     for value in _computed(trace) if trace.calls("exponential") else ():
         is_difference = isinstance(value, Obj) and value.op == "-" and _is_one(value.operands[1])
-        if is_difference and (power := _made_by(value.parts()[0], "exponential")):
+        # An exponential with a name of its own is wanted as such, like the probability ratio of PPO.
+        if is_difference and not value.parts()[0].label and (power := _made_by(value.parts()[0], "exponential")):
             message = f"`{' '.join(power.site.text.split())[:60]} - 1` loses its digits where the exponent is near 0"
             yield Hazard(power, "note", message, "use `torch.expm1(x)`")
 
