@@ -1,5 +1,6 @@
 """The API table agrees with the libraries that are installed."""
 
+import importlib
 import inspect
 import pkgutil
 import warnings
@@ -19,8 +20,10 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 
 def resolve(name):
+    """As `from parent import last` would: `torchvision.models.alexnet` is a function before it is a module."""
+    parent, _, last = name.rpartition(".")
     try:
-        return pkgutil.resolve_name(name)
+        return getattr(pkgutil.resolve_name(parent), last, None) or importlib.import_module(name)
     except (ImportError, AttributeError):
         return None
 
