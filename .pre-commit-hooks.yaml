@@ -7,6 +7,6 @@
   require_serial: true
   files: >-
     (?ix)
-    \.(py|ya?ml|json|jsonnet|libsonnet|toml|sh|bash|slurm|sbatch|pbs|dockerfile)$
+    \.(py|ipynb|ya?ml|json|jsonnet|libsonnet|toml|sh|bash|slurm|sbatch|pbs|dockerfile)$
     |(^|/)(setup\.cfg|(uv|poetry|pdm)\.lock|(docker|container)file[^/]*)$
     |(requirement|constraints|(^|/)reqs?\b).*\.(txt|in|pip)$

@@ -2,7 +2,19 @@
 
 from trainlint.api import check
 from trainlint.errors import UsageError
-from trainlint.findings import Finding, Location, Related, Report, Skipped, Summary
+from trainlint.findings import Edit, Finding, Fix, Location, Related, Report, Skipped, Summary
 from trainlint.version import VERSION as __version__
 
-__all__ = ["Finding", "Location", "Related", "Report", "Skipped", "Summary", "UsageError", "__version__", "check"]
+__all__ = [
+    "Edit",
+    "Finding",
+    "Fix",
+    "Location",
+    "Related",
+    "Report",
+    "Skipped",
+    "Summary",
+    "UsageError",
+    "__version__",
+    "check",
+]

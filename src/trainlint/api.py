@@ -1,8 +1,9 @@
 """The public function."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from typing import Literal
 
 from trainlint.engine.run import Run
 from trainlint.findings import Report
@@ -22,15 +23,18 @@ def check(
     follow_pins: bool = False,
     target: Iterable[str] = (),
     config: StrPath | None = None,
+    baseline: StrPath | Literal[False] | None = None,
     jobs: int | None = 1,
     cache: bool = True,
     cache_dir: StrPath | None = None,
     sources: Mapping[str, str | bytes] | None = None,
+    progress: Callable[[int, int], None] | None = None,
 ) -> Report:
     """Lint files and folders. The options are those of `trainlint check`; `jobs=None` chooses by itself.
 
-    `sources` gives text to use in place of what is on disk, by path. Raises `UsageError` for a wrong call or bad
-    settings; a file that cannot be read is a finding.
+    `baseline=False` sets aside the one in the settings. `sources` gives text to use in place of what is on disk, by
+    path. `progress` is called with the files done and to do. Raises `UsageError` for a wrong call or bad settings; a
+    file that cannot be read is a finding.
     """
     command = Settings(
         select=None if select is None else _strings(select),
@@ -39,6 +43,7 @@ def check(
         exclude=_strings(exclude),
         force_exclude=force_exclude,
         target=_strings(target),
+        baseline=None if baseline is None else os.path.abspath(baseline) if baseline else "",
         jobs=jobs,
         no_cache=not cache,
         cache_dir=None if cache_dir is None else os.path.abspath(cache_dir),
@@ -46,7 +51,7 @@ def check(
     given = [paths] if isinstance(paths, str | os.PathLike) else paths
     buffers = {_absolute(path): text for path, text in (sources or {}).items()}
     run = Run(command, None if config is None else _absolute(config), buffers)
-    return run.check(list(map(_absolute, given)), follow_pins)
+    return run.check(list(map(_absolute, given)), follow_pins, progress)
 
 
 def _strings(values: Iterable[str]) -> tuple[str, ...]:

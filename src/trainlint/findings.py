@@ -25,6 +25,19 @@ class Related(Struct, frozen=True):
     location: Location
 
 
+class Edit(Struct, frozen=True):
+    """Replaces the text at `location`. Line ends in `content` are `\\n`, whatever the file has."""
+
+    location: Location
+    content: str
+
+
+class Fix(Struct, frozen=True):
+    applicability: Literal["safe", "unsafe"]
+    message: str
+    edits: tuple[Edit, ...]
+
+
 class Finding(Struct, frozen=True):
     code: str
     rule: str
@@ -34,7 +47,7 @@ class Finding(Struct, frozen=True):
     help: str
     location: Location
     related: tuple[Related, ...] = ()
-    fix: None = None
+    fix: Fix | None = None
 
     def reaches(self, severity: Severity) -> bool:
         return SEVERITIES.index(self.severity) >= SEVERITIES.index(severity)
@@ -52,6 +65,7 @@ class Summary(Struct, frozen=True):
     skipped: tuple[Skipped, ...] = ()
     partly_analysed: int = 0
     faults: tuple[Skipped, ...] = ()
+    baselined: int = 0
 
 
 class Report(Struct, frozen=True, kw_only=True):

@@ -13,7 +13,7 @@ from trainlint.findings import Severity
 from trainlint.sources.discovery import Patterns, is_pattern
 from trainlint.sources.workspace import Workspace
 
-OutputFormat = Literal["full", "concise", "json"]
+OutputFormat = Literal["full", "concise", "json", "sarif", "github"]
 
 
 class Settings(msgspec.Struct, frozen=True, rename="kebab", kw_only=True):
@@ -27,6 +27,10 @@ class Settings(msgspec.Struct, frozen=True, rename="kebab", kw_only=True):
     fail_on: Severity = "warning"
     exit_zero: bool = False
     output_format: OutputFormat = "full"
+    statistics: bool = False
+    fix: bool = False
+    unsafe_fixes: bool = False
+    baseline: str | None = None
     jobs: int | None = None
     no_cache: bool = False
     cache_dir: str | None = None

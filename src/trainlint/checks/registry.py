@@ -32,6 +32,7 @@ class Hazard:
     related: Labels = ()
     confidence: Confidence = "high"
     origin: Site | None = None  # the literal or call that makes it one hazard; by default, `at`
+    detail: object = None  # what the rule's fix needs to know
 
 
 TraceCheck = Callable[[Trace, Environment], Iterable[Hazard]]

@@ -14,6 +14,7 @@ from trainlint.output import json_, trial
 from trainlint.output.full import Full
 from trainlint.runtime import report
 from trainlint.runtime.launcher import Trial
+from trainlint.sources.workspace import Workspace
 
 DEFAULT_TIMEOUT = 600
 
@@ -65,7 +66,7 @@ def command(
         click.echo("\x1b[K", nl=False, err=True)
     if report_file:
         Path(report_file).write_text(json_.render(result) + "\n", encoding="utf-8")
-    click.echo(trial.render(result, Full({}, options.style)))
+    click.echo(trial.render(result, Full(Workspace({}), options.style)))
     return result.exit_status
 
 

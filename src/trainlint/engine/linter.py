@@ -13,15 +13,17 @@ from trainlint.checks.registry import Hazard, registry
 from trainlint.engine import placement
 from trainlint.engine.jobs import Job, Outcome, module_store
 from trainlint.engine.suppression import Suppressions
-from trainlint.environment import launches, locate, target
+from trainlint.environment import installs, launches, locate, target
 from trainlint.environment.model import Environment
 from trainlint.errors import Unreadable
-from trainlint.findings import SEVERITIES, Finding
+from trainlint.findings import SEVERITIES, Fix
+from trainlint.fixes.code import Code
+from trainlint.fixes.registry import fixers
 from trainlint.sources import config
 from trainlint.sources.document import Site
 from trainlint.sources.kinds import CONFIGS, Kind, kind_of
 from trainlint.sources.python.modules import Modules
-from trainlint.sources.python.parse import Binary
+from trainlint.sources.python.parse import NotPython
 from trainlint.sources.workspace import Workspace
 
 Placed = tuple[str, Hazard, Site]
@@ -42,7 +44,7 @@ class Linter:
                 outcome = self._lint(job)
             except Unreadable as error:
                 # YAML and JSON that were only come across may be templates or data.
-                data = isinstance(error, Binary) or kind_of(job.path) in (Kind.YAML, Kind.JSON, Kind.SHELL)
+                data = isinstance(error, NotPython) or kind_of(job.path) in (Kind.YAML, Kind.JSON, Kind.SHELL)
                 outcome = Outcome(skipped=error.cause) if data and not job.named else placement.unreadable(job, error)
             except Exception as error:  # a fault of ours costs this file only
                 outcome = Outcome()
@@ -56,27 +58,33 @@ class Linter:
         self._faults.append(f"{part} failed with {error!r:.200} at {Path(frame.filename).name}:{frame.lineno}")
 
     def _environment(self, job: Job) -> Environment:
-        return locate.environment(self._workspace, job.path.parent, target.parse(job.target))
+        env = locate.environment(self._workspace, job.path.parent, target.parse(job.target))
+        if kind_of(job.path) is Kind.NOTEBOOK:
+            return installs.with_notebook(env, self._modules.load(job.path).document)
+        return env
 
     def _lint(self, job: Job) -> Outcome:
         kind = kind_of(job.path)
         if kind is None and not (job.named and job.path.suffix in ("", ".pyw")):
             self._workspace.read(job.path)
             return Outcome(skipped="trainlint does not read this kind of file")
-        if kind in (Kind.PYTHON, None):
+        if kind in (Kind.PYTHON, Kind.NOTEBOOK, None):
             program = analyse(self._modules, job.path)
             placed = [each for each in self._python(job, program) if not self._reported_below(job, *each)]
             suppressions = Suppressions(program.source.document, program.source.module.statements)
-            return Outcome(
-                _findings([*placed, *self._pins(job)], suppressions), partly_analysed=program.partly_analysed
-            )
+            code, kept = Code(program), _kept([*placed, *self._pins(job)], suppressions)
+            findings = [
+                placement.finding(*each, None if kind is Kind.NOTEBOOK else self._fix(job, code, *each))
+                for each in kept
+            ]
+            return Outcome(findings, partly_analysed=program.partly_analysed)
         document = self._workspace.document(job.path)
         placed = list(self._pins(job))
         if kind in CONFIGS and (job.named or kind is Kind.TOML or _CONFIG_WORDS.search(document.text)):
             tree, env = config.read(self._workspace, job.path), self._environment(job)
             checks = [(rule, check) for rule, check in registry().configs.items() if rule in job.rules]
             placed += [(rule, each, placement.site_of(each.at)) for rule, check in checks for each in check(tree, env)]
-        return Outcome(_findings(placed, Suppressions(document, None)))
+        return Outcome([placement.finding(*each, None) for each in _kept(placed, Suppressions(document, None))])
 
     def _python(self, job: Job, program: Program) -> Iterator[Placed]:
         env = self._environment(job)
@@ -93,8 +101,13 @@ class Linter:
                 if site and site.document is program.source.document:
                     yield rule, hazard, site
 
+    def _fix(self, job: Job, code: Code, rule: str, hazard: Hazard, site: Site) -> Fix | None:
+        if rule not in fixers() or placement.site_of(hazard.at) != site:
+            return None
+        return fixers()[rule](hazard, code, self._environment(job))
+
     def _pins(self, job: Job) -> Iterator[Placed]:
-        if not locate.reader_of(job.path) or not locate.read(self._workspace, job.path):
+        if kind_of(job.path) is not Kind.NOTEBOOK and not locate.read(self._workspace, job.path):
             return
         env = self._environment(job)
         for rule, check in registry().pins.items():
@@ -130,5 +143,5 @@ def _distinct(placed: list[Placed]) -> list[Placed]:
     return list({(rule, site, hazard.message): (rule, hazard, site) for rule, hazard, site in best.values()}.values())
 
 
-def _findings(placed: list[Placed], suppressions: Suppressions) -> list[Finding]:
-    return [placement.finding(*each) for each in _distinct(placed) if not suppressions.covering(each[0], each[2])]
+def _kept(placed: list[Placed], suppressions: Suppressions) -> list[Placed]:
+    return [(rule, hazard, site) for rule, hazard, site in _distinct(placed) if not suppressions.covering(rule, site)]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from trainlint import catalogue
 from trainlint.engine.jobs import Job, Outcome
 from trainlint.errors import Unreadable
-from trainlint.findings import Finding, Location, Related
+from trainlint.findings import Finding, Fix, Location, Related
 from trainlint.sources.document import Site
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def identity(rule: str, hazard: Hazard) -> tuple[str, Site]:
     return rule, hazard.origin or site_of(hazard.at)
 
 
-def finding(rule: str, hazard: Hazard, site: Site) -> Finding:
+def finding(rule: str, hazard: Hazard, site: Site, fix: Fix | None) -> Finding:
     places = [(site_of(hazard.at), "where it happens"), *((site_of(at), text) for at, text in hazard.related if at)]
     # What the primary span already shows needs no label of its own.
     labels = {
@@ -42,5 +42,5 @@ def finding(rule: str, hazard: Hazard, site: Site) -> Finding:
     related = tuple(Related(text, at.location()) for at, text in labels.items())
     code = catalogue.rules()[rule].code
     return Finding(
-        code, rule, hazard.severity, hazard.confidence, hazard.message, hazard.help, site.location(), related
+        code, rule, hazard.severity, hazard.confidence, hazard.message, hazard.help, site.location(), related, fix
     )

@@ -1,16 +1,16 @@
 """One call of `check`: find the files, take what the cache has, lint the rest, and gather the report."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from trainlint.engine import workers
+from trainlint.engine import baseline, workers
 from trainlint.engine.jobs import Job, Outcome, Results
 from trainlint.engine.placement import unreadable
 from trainlint.errors import Unreadable, UsageError
-from trainlint.findings import Finding, Location, Related, Report, Skipped, Summary
+from trainlint.findings import Edit, Finding, Location, Related, Report, Skipped, Summary
 from trainlint.settings import Resolver, Settings
 from trainlint.sources.discovery import Finder
 from trainlint.sources.workspace import Workspace
@@ -22,7 +22,7 @@ class Run:
         self._workspace = Workspace(buffers)
         self._resolver = Resolver(self._workspace, command, config)
 
-    def check(self, paths: list[Path], follow_pins: bool) -> Report:
+    def check(self, paths: list[Path], follow_pins: bool, progress: Callable[[int, int], None] | None) -> Report:
         for path in paths:
             if path not in self._buffers and not os.path.lexists(path):
                 raise UsageError(f"{shown(path)} does not exist")
@@ -46,10 +46,18 @@ class Run:
                 outcomes[job.path] = cached
             else:
                 pending.append(job)
-        for job, outcome in workers.lint(pending, self._buffers, cache, command.jobs or scope.settings.jobs):
+        linted = workers.lint(pending, self._buffers, cache, command.jobs or scope.settings.jobs)
+        for done, (job, outcome) in enumerate(linted, 1):
+            if progress:
+                progress(done, len(pending))
             results.put(job, outcome)
             outcomes[job.path] = outcome
-        return _report(dict(sorted(outcomes.items())))
+        report = _report(dict(sorted(outcomes.items())))
+        accepted = scope.settings.baseline if command.baseline is None else command.baseline
+        if not accepted:
+            return report
+        new = baseline.new_findings(scope.folder / accepted, report.findings, self._workspace)
+        return Report(findings=tuple(new), summary=replace(report.summary, baselined=len(report.findings) - len(new)))
 
 
 def shown(path: Path | str) -> str:
@@ -65,7 +73,10 @@ def _relative(finding: Finding) -> Finding:
         return replace(location, path=shown(location.path))
 
     related = tuple(Related(each.message, place(each.location)) for each in finding.related)
-    return replace(finding, location=place(finding.location), related=related)
+    fix = finding.fix and replace(
+        finding.fix, edits=tuple(Edit(place(each.location), each.content) for each in finding.fix.edits)
+    )
+    return replace(finding, location=place(finding.location), related=related, fix=fix)
 
 
 def in_order(findings: Iterable[Finding]) -> tuple[Finding, ...]:

@@ -18,13 +18,16 @@ def counted(number: int, noun: str) -> str:
 
 
 def summary(report: Report) -> list[str]:
-    files, skipped, partly, faults = (getattr(report.summary, name) for name in report.summary.__struct_fields__)
+    files, skipped, partly, faults, baselined = (
+        getattr(report.summary, name) for name in report.summary.__struct_fields__
+    )
     lines = [f"skipped {plain(each.path)}: {plain(each.reason)}" for each in skipped[:5]]
     lines += [f"skipped {len(skipped) - 5} more; `--output-format json` lists them"] * (len(skipped) > 5)
     lines += [f"internal fault on {plain(each.path)}: {plain(each.reason)}" for each in faults]
     counts = Counter(finding.severity for finding in report.findings)
     found = ", ".join(counted(counts[each], each) for each in reversed(SEVERITIES) if counts[each])
     limit = f" In {partly}, some calls were too deep or too many to follow." if partly else ""
+    limit += f" The baseline excuses {baselined} more." if baselined else ""
     return [
         *lines,
         f"{found or 'No findings'} in {counted(files, 'file')}.{limit}" if files else "No file was checked.",

@@ -57,7 +57,7 @@ def _project(scripts: list[Path]) -> Path:
 def run(trial: Trial, progress: Callable[[int], None], **options: Any) -> RunReport:
     files = [Path(os.path.realpath(word)) for word in trial.command[1:] if os.path.isfile(word)]
     scripts = [path for path in files if path.suffix == ".py"]
-    report = api.check([_project(scripts), *scripts], jobs=None, **options)
+    report = api.check([_project(scripts), *scripts], jobs=None, baseline=False, **options)
     result = launch(trial, report.findings, progress)
     recording = result.recording
     judgement = judge(report.findings, recording, set(map(shown, files)))

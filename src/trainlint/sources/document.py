@@ -25,6 +25,9 @@ class Document:
         line = bisect_right(self.line_starts, offset)
         return line, offset - self.line_starts[line - 1] + 1
 
+    def cell_and_line(self, line: int) -> tuple[int | None, int]:
+        return None, line
+
 
 class Site(NamedTuple):
     """A stretch of a document, in characters."""
@@ -42,8 +45,9 @@ class Site(NamedTuple):
         return self.document.position(self.start)[0]
 
     def location(self) -> Location:
-        start, end = self.document.position(self.start), self.document.position(self.end)
-        return Location(str(self.document.path), None, *start, *end)
+        (first, column), (last, end_column) = self.document.position(self.start), self.document.position(self.end)
+        cell, line = self.document.cell_and_line(first)
+        return Location(str(self.document.path), cell, line, column, line + last - first, end_column)
 
 
 def decode(data: bytes) -> str:

@@ -7,6 +7,7 @@ from pathlib import PurePath
 
 class Kind(Enum):
     PYTHON = "python"
+    NOTEBOOK = "notebook"
     YAML = "yaml"
     JSON = "json"
     JSONNET = "jsonnet"
@@ -22,6 +23,7 @@ CONFIGS = frozenset({Kind.YAML, Kind.JSON, Kind.JSONNET, Kind.TOML})
 
 _SUFFIXES = {
     "py": Kind.PYTHON,
+    "ipynb": Kind.NOTEBOOK,
     "yaml": Kind.YAML,
     "yml": Kind.YAML,
     "json": Kind.JSON,

@@ -14,6 +14,7 @@ from trainlint.sources.document import Document, decode
 from trainlint.sources.kinds import kind_of_name
 
 MAX_BYTES = 4 * 2**20
+MAX_NOTEBOOK_BYTES = 128 * 2**20  # most of a notebook is its outputs
 _COOKIE = re.compile(r"\A((?:.*\n)?[ \t]*#.*?)coding(?=[:=])")
 T = TypeVar("T")
 Dependency = tuple[str, str]  # "file" or "folder", and a path
@@ -47,20 +48,20 @@ class Workspace:
 
     def _bytes(self, path: Path) -> bytes:
         data = self._buffers.get(path)
+        limit = MAX_NOTEBOOK_BYTES if path.suffix.lower() == ".ipynb" else MAX_BYTES
         if isinstance(data, str):
             # Text is decoded already, so a line that declares its encoding must no longer count.
             data = _COOKIE.sub(r"\1codinq", data.removeprefix("\ufeff"), count=1).encode("utf-8", "replace")
         elif data is None:
             try:
                 # Opening a named pipe would block for ever.
-                if not stat.S_ISREG(path.stat().st_mode):
+                if not stat.S_ISREG((status := path.stat()).st_mode):
                     raise Unreadable("it is not a regular file")
-                with path.open("rb") as file:
-                    data = file.read(MAX_BYTES + 1)
+                data = path.read_bytes() if status.st_size <= limit else None
             except (OSError, ValueError) as error:
                 raise Unreadable(str(getattr(error, "strerror", error)).lower()) from None
-        if len(data) > MAX_BYTES:
-            raise Unreadable(f"it is larger than the limit of {MAX_BYTES // 2**20} MiB")
+        if data is None or len(data) > limit:
+            raise Unreadable(f"it is larger than the limit of {limit // 2**20} MiB")
         return data
 
     def document(self, path: Path) -> Document:

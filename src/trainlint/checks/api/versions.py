@@ -35,4 +35,4 @@ def hazard(use: ApiUse, env: Environment, reached: Reached, severity: Severity, 
     message = f"{use.title} {what}{effect} ({environment_clause(env, change.library, reached.pin)})"
     confidence: Confidence = "medium" if change.idiom == "scalar-index" or change.method else "high"
     related = reached.pin.site if reached.pin else None
-    return Hazard(use.site, severity, message, change.instead, [(related, "the pin")], confidence)
+    return Hazard(use.site, severity, message, change.instead, [(related, "the pin")], confidence, detail=use)

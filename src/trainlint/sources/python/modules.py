@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 import msgspec
 
+from trainlint.sources import notebook
 from trainlint.sources.document import Document
+from trainlint.sources.kinds import Kind, kind_of
 from trainlint.sources.python import ir, parse
 from trainlint.sources.store import Store
 from trainlint.sources.workspace import Workspace, digest
@@ -27,7 +29,10 @@ class Modules:
         return self.workspace.memo(("module", path), lambda: self._load(path))
 
     def _load(self, path: Path) -> Source:
-        document = Document(path, parse.python_text(self.workspace.read(path)))
+        if kind_of(path) is Kind.NOTEBOOK:
+            document: Document = notebook.Notebook(path, notebook.cells(self.workspace, path))
+        else:
+            document = Document(path, parse.python_text(self.workspace.read(path)))
         key = digest(document.text.encode())
         module = self._store.get(key, self._decoder)
         if module is None:

@@ -10,15 +10,15 @@ from trainlint.errors import Unreadable
 from trainlint.sources.python import ir, screening
 
 
-class Binary(Unreadable):
-    """Named like source, but no text."""
+class NotPython(Unreadable):
+    """Named like source, but binary or in another language."""
 
 
 def python_text(data: bytes) -> str:
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise Unreadable("it is saved as UTF-16, which Python cannot run; save it as UTF-8")
     if b"\0" in data:
-        raise Binary("it is a binary file")
+        raise NotPython("it is a binary file")
     try:
         return decode_source(data)
     except (SyntaxError, UnicodeError, LookupError) as error:

@@ -1,0 +1,126 @@
+"""Applies fixes. All passes work in memory, and each file is written once, atomically."""
+
+import io
+import os
+import re
+import shutil
+import tempfile
+import tokenize
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from trainlint.errors import Unreadable
+from trainlint.findings import Finding, Report
+from trainlint.sources.python import parse
+from trainlint.sources.workspace import Workspace
+
+MAX_PASSES = 10
+Buffers = Mapping[str, str | bytes]
+
+
+@dataclass
+class Change:
+    path: str
+    before: bytes
+    after: bytes
+    fixes: int = 0
+
+
+def applicable(finding: Finding, unsafe: bool) -> bool:
+    return finding.fix is not None and (unsafe or finding.fix.applicability == "safe")
+
+
+def plan(lint: Callable[[Buffers], Report], given: Buffers, unsafe: bool) -> tuple[list[Change], Report]:
+    """The changes, and the report of what would be left after them."""
+    workspace = Workspace({Path(os.path.abspath(path)): data for path, data in given.items()})
+    changes: dict[str, Change] = {}
+    report = lint(given)
+    for _ in range(MAX_PASSES):
+        by_file: dict[str, list[Finding]] = {}
+        for finding in report.findings:
+            if applicable(finding, unsafe):
+                by_file.setdefault(finding.location.path, []).append(finding)
+        progressed = False
+        for path, findings in by_file.items():
+            if change := changes.get(path):
+                edited, count = _apply(change.after, findings)
+                change.after, change.fixes, progressed = edited, change.fixes + count, progressed or count > 0
+            else:  # it is linted once more from these very bytes, since it may have changed in the meantime
+                data = workspace.read(Path(os.path.abspath(path)))
+                changes[path], progressed = Change(path, data, data), True
+        if not progressed:
+            break
+        report = lint({**given, **{path: change.after for path, change in changes.items()}})
+    return [change for change in changes.values() if change.after != change.before], report
+
+
+def encoding_of(data: bytes) -> str:
+    return tokenize.detect_encoding(io.BytesIO(data).readline)[0]
+
+
+def _apply(data: bytes, findings: Iterable[Finding]) -> tuple[bytes, int]:
+    """Apply the fixes that do not overlap. If the result does not parse, the file stays as it is."""
+    encoding = encoding_of(data)
+    text = data.decode(encoding)
+    ends = list(re.finditer(r"\r\n?|\n", text))
+    starts = [0, *(end.end() for end in ends)]
+    chosen: list[tuple[int, int, str]] = []
+    count = 0
+    for fix in filter(None, (finding.fix for finding in findings)):
+        edits = []
+        for edit in fix.edits:
+            at = edit.location
+            newline = ends[min(at.line, len(ends)) - 1][0] if ends else "\n"
+            span = starts[at.line - 1] + at.column - 1, starts[at.end_line - 1] + at.end_column - 1
+            edits.append((*span, edit.content.replace("\n", newline)))
+        if set(edits) <= set(chosen):  # one rename mends all its uses
+            count += 1
+        elif not any(one[0] <= other[1] and other[0] <= one[1] for one in edits for other in chosen):
+            chosen += edits
+            count += 1
+    edited = text
+    for start, end, content in sorted(chosen, reverse=True):
+        edited = edited[:start] + content + edited[end:]
+    try:
+        result = edited.encode(encoding)
+        parse.lower(parse.python_text(result))
+    except (Unreadable, UnicodeError):
+        return data, 0
+    return (result, count) if text.encode(encoding) == data else (data, 0)
+
+
+def write(change: Change) -> str | None:
+    """Returns why the file was left alone, if it was."""
+    path = Path(os.path.realpath(change.path))  # a link stays a link
+    try:
+        status = path.stat()
+        if not status.st_mode & 0o222 or not os.access(path, os.W_OK):
+            return "it is read-only"
+        if path.read_bytes() == change.after:  # through another link to it
+            return None
+        return replace_file(path, change.after, expected=change.before)
+    except OSError as error:
+        return str(error.strerror).lower()
+
+
+def replace_file(path: Path, data: bytes, expected: bytes | None = None) -> str | None:
+    handle, draft = tempfile.mkstemp(dir=path.parent, prefix=".trainlint-")
+    try:
+        with open(handle, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(handle)
+        if expected is None:
+            path.touch()  # a new file gets its mode from the umask
+        shutil.copymode(path, draft)
+        if hasattr(os, "chown"):
+            with suppress(OSError):
+                os.chown(draft, path.stat().st_uid, path.stat().st_gid)
+        if expected is not None and path.read_bytes() != expected:
+            return "it changed since it was read"
+        os.replace(draft, path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+    return None

@@ -1,0 +1,108 @@
+"""A Jupyter notebook as one Python program, in cell order."""
+
+import re
+from bisect import bisect_right
+from pathlib import Path
+
+import msgspec
+
+from trainlint.errors import Unreadable
+from trainlint.sources.document import Document, Site
+from trainlint.sources.python import parse
+from trainlint.sources.workspace import Workspace
+
+# `%magic`, `!command`, `x = !command`, `help?`, and the commands that IPython takes without a `%`.
+_ESCAPE = re.compile(
+    r"(?m)^([ \t]*)(?:([\w, ]+=[ \t]*)?[%!?]|[\w.]+\?+[ \t]*$"
+    r"|(?:pip3?|conda|ls|cd|pwd|mkdir|cat)(?=[ \t]+[\w./~-]|$))(?:.*\\\n)*.*"
+)
+_TIMED = re.compile(r"(?m)^%time(?= +[\w(])")
+_PYTHON_BODIES = ("time", "timeit", "capture", "prun")
+
+
+class _Cell(msgspec.Struct):
+    cell_type: str
+    source: str | list[str] = ""
+
+
+class _Named(msgspec.Struct):
+    name: str = "python"
+
+
+class _Metadata(msgspec.Struct):
+    language_info: _Named = msgspec.field(default_factory=_Named)
+
+
+class _File(msgspec.Struct):
+    """Outputs are not named here, so they are skipped without being built."""
+
+    cells: list[_Cell]
+    metadata: _Metadata = msgspec.field(default_factory=_Metadata)
+
+
+class Notebook(Document):
+    """The code cells, one after another. What is no Python is blanked, so that lines and columns hold."""
+
+    def __init__(self, path: Path, sources: dict[int, str]) -> None:
+        super().__init__(path, "")
+        self._numbers: list[int] = []
+        self._first_lines: list[int] = []
+        self.escapes: list[tuple[str, Site]] = []
+        self.broken: list[tuple[str, Site]] = []
+        for number, source in sources.items():
+            self._numbers.append(number)
+            self._first_lines.append(self.text.count("\n") + 1)
+            self.text += self._python(source) + "\n"
+
+    def _python(self, source: str) -> str:
+        offset = len(self.text)
+
+        def blank(match: re.Match[str]) -> str:
+            self.escapes.append(
+                (match[0].replace("\\\n", "  "), Site(self, offset + match.start(), offset + match.end()))
+            )
+            kept = f"{match[1]}{match[2] or ''}_"  # a name that nothing defines is an unknown value
+            return kept + _blanked(match[0][len(kept) :])
+
+        magic = re.match(r"\s*%%(\w+)", source)
+        if magic and magic[1] not in _PYTHON_BODIES:
+            return _blanked(source)
+        # A line that starts with `%` or `!` may be Python, inside brackets or a string, so that is tried first.
+        if not _failure(source):
+            return source
+        code = _ESCAPE.sub(blank, _TIMED.sub("if 1:", source))
+        if failure := _failure(code):
+            at = offset + sum(len(line) + 1 for line in source.split("\n")[: failure.line - 1])
+            self.broken.append((failure.cause, Site(self, at, at + 1)))
+            return _blanked(source)
+        return code
+
+    def cell_and_line(self, line: int) -> tuple[int | None, int]:
+        at = bisect_right(self._first_lines, line) - 1
+        return (self._numbers[at], line - self._first_lines[at] + 1) if at >= 0 else (None, line)
+
+
+def _blanked(text: str) -> str:
+    return re.sub(r"[^\n]", " ", text)
+
+
+def _failure(code: str) -> Unreadable | None:
+    try:
+        parse.lower(code)
+    except Unreadable as error:
+        return error
+    return None
+
+
+def cells(workspace: Workspace, path: Path) -> dict[int, str]:
+    """The source of each code cell, by its number among all cells."""
+    try:
+        file = msgspec.json.decode(workspace.document(path).text, type=_File)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise Unreadable(f"it is no notebook of format 4 ({error})") from None
+    if "python" not in (language := file.metadata.language_info.name).lower():
+        raise parse.NotPython(f"its language is {language}")
+    numbered = enumerate(file.cells, 1)
+    return {
+        number: re.sub(r"\r\n?", "\n", "".join(cell.source)) for number, cell in numbered if cell.cell_type == "code"
+    }
