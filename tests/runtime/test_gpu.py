@@ -64,6 +64,13 @@ def test_hidden_gpus_are_counted_by_the_driver(torch):
     assert int(re.search(r"with (\d+) GPU", trial.evidence)[1]) >= torch.cuda.device_count()
 
 
+def test_visible_devices_set_after_cuda_has_started():
+    program = (FIXTURES / "visible-devices-too-late" / "fires_after_test.py").read_text()
+    trial = Trial({"train.py": program})
+    assert trial.verdicts == [("visible-devices-too-late", "confirmed")]
+    assert "cuda:0" in trial.stdout  # the GPU that the program meant to hide is still used
+
+
 FP16 = """\
 scheduler = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.9)
 scaler = torch.amp.GradScaler("cuda", init_scale=2.0**24)

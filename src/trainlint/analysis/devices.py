@@ -50,7 +50,7 @@ def _indices(value: Value, facts: Facts, numbers: bool, lists: bool = False) -> 
                 yield highest
 
 
-def _arguments(call: Call) -> Iterator[tuple[Value, bool, str]]:
+def device_arguments(call: Call) -> Iterator[tuple[Value, bool, str]]:
     """The arguments that a call takes as devices, and whether a plain number there is an index."""
     if "device" in call.kinds and (value := argument(call, "device")):
         yield value, True, "device"
@@ -92,7 +92,7 @@ def device_uses(trace: Trace) -> list[DeviceUse]:
         DeviceUse(call, *found, how)
         for call in trace.of(Call)
         if call.keywords or call.kinds
-        for value, numbers, how in _arguments(call)
+        for value, numbers, how in device_arguments(call)
         for found in _indices(value, call.context.facts, numbers)
     ]
     for event, value in visibility_changes(trace):
@@ -145,3 +145,11 @@ def configured_devices(tree: Node) -> Iterator[tuple[Entry, int]]:
             found.append(_index_in(entry.value.scalar, numbers, (numbers or lists) and not quoted_count))
             if indices := [index for index in found if index is not None]:
                 yield entry, max(indices)
+
+
+def on_every_rank(trace: Trace, use: DeviceUse) -> bool:
+    launched = [call for call in trace.calls("joins-group") if order.certain(call, use.facts)]
+    tests = (names(each) + getattr(each, "name", "") for each in ancestors(*use.facts))
+    # A launcher may give each process its own option, or its own visible GPU.
+    chosen = "option" in use.literal.kinds or any(event is not use.event for event, _ in visibility_changes(trace))
+    return bool(launched) and not chosen and not any(sounds_like("rank", text) for text in tests)

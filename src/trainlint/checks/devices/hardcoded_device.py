@@ -1,11 +1,13 @@
 import re
 from collections.abc import Iterator
 
-from trainlint.analysis import order
-from trainlint.analysis.devices import VISIBLE, DeviceUse, configured_devices, device_uses, visibility_changes
+from trainlint.analysis.devices import (
+    VISIBLE,
+    configured_devices,
+    device_uses,
+    on_every_rank,
+)
 from trainlint.analysis.trace import Trace
-from trainlint.analysis.values import ancestors, names
-from trainlint.analysis.vocabulary import sounds_like
 from trainlint.checks.registry import Hazard, check, config_check, verdict
 from trainlint.environment.model import Environment
 from trainlint.findings import Finding
@@ -31,19 +33,11 @@ def hardcoded_device(trace: Trace, env: Environment) -> Iterator[Hazard]:
             yield Hazard(use.event, "warning", message, advice, related, origin=origin)
         elif use.index:
             yield Hazard(use.event, "warning", _too_high(use.index), _PORTABLE, related, origin=origin)
-        elif _on_every_rank(trace, use):
+        elif on_every_rank(trace, use):
             message = "GPU 0 is hard-coded in a program with one process per GPU, so every process uses that one"
             yield Hazard(use.event, "warning", message, "use the local rank as the index", related, origin=origin)
         elif use.how == "cuda_device":
             yield Hazard(use.event, "note", _NEEDS_GPU, _OR_CPU, related, origin=origin)
-
-
-def _on_every_rank(trace: Trace, use: DeviceUse) -> bool:
-    launched = [call for call in trace.calls("joins-group") if order.certain(call, use.facts)]
-    tests = (names(each) + getattr(each, "name", "") for each in ancestors(*use.facts))
-    # A launcher may give each process its own option, or its own visible GPU.
-    chosen = "option" in use.literal.kinds or any(event is not use.event for event, _ in visibility_changes(trace))
-    return bool(launched) and not chosen and not any(sounds_like("rank", text) for text in tests)
 
 
 @config_check("hardcoded-device")

@@ -1,9 +1,8 @@
 from collections.abc import Iterator
 
 from trainlint.analysis import ranks
-from trainlint.analysis.devices import VISIBLE, configured_devices, device_uses
+from trainlint.analysis.devices import VISIBLE, configured_devices, device_uses, on_every_rank
 from trainlint.analysis.trace import Trace
-from trainlint.checks.devices.hardcoded_device import _on_every_rank
 from trainlint.checks.registry import Hazard, check, config_check
 from trainlint.environment.model import Environment
 from trainlint.sources.config.tree import Node
@@ -15,7 +14,7 @@ _ADVICE = f"use the current device (`cuda`) or the local rank, and choose GPUs a
 @check("hardcoded-first-device", every_line=True)
 def hardcoded_first_device(trace: Trace, env: Environment) -> Iterator[Hazard]:
     for use in device_uses(trace):
-        if use.index or use.how == "cuda_device" or _on_every_rank(trace, use):  # hardcoded-device has these
+        if use.index or use.how == "cuda_device" or on_every_rank(trace, use):  # hardcoded-device has these
             continue
         # The local rank's stand-in for a run with one process is not a choice of GPU.
         if any(ranks.number(atom, ranks.FIRST, {}) == (not outcome) for atom, outcome in use.facts.items()):

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from trainlint.analysis import groups, order, ranks
-from trainlint.analysis.devices import _arguments
+from trainlint.analysis.devices import device_arguments
 from trainlint.analysis.events import Call, Store, Test
 from trainlint.analysis.trace import Trace
 from trainlint.analysis.values import Obj, Seq, Value, ancestors, string
@@ -22,7 +22,7 @@ def global_rank_as_device(trace: Trace, env: Environment) -> Iterator[Hazard]:
         return
     wide = next((launch.site for launch in env.launches if launch.nodes and launch.nodes > 1), None)
     for call in (call for call in trace.of(Call) if call.keywords or call.kinds):
-        for rank in (rank for value, _, _ in _arguments(call) for rank in _global_ranks(value)):
+        for rank in (rank for value, _, _ in device_arguments(call) for rank in _global_ranks(value)):
             # With no group in sight, the caller may have spawned the processes itself.
             if (groups.joins(trace) or ranks.variable(rank)) and not _on_one_machine(trace, call):
                 message = "the global rank picks the GPU, so ranks on a second machine ask for GPUs that it lacks"
