@@ -6,7 +6,7 @@ from trainlint.analysis.accumulation import accumulations
 from trainlint.analysis.events import Call
 from trainlint.analysis.gradients import hidden_uses, is_disabled, last_backward, scaled_at, shown
 from trainlint.analysis.optimization import Step, optimizer_steps, role
-from trainlint.analysis.trace import Trace
+from trainlint.analysis.trace import Trace, contents
 from trainlint.analysis.values import Value, may_be_same
 from trainlint.checks.loop.recorded import on_line, scale_at
 from trainlint.checks.registry import Hazard, check, verdict
@@ -31,11 +31,20 @@ def _calls_on(trace: Trace, scaler: Value, method: str) -> list[Call]:
 
 def _bypassed(trace: Trace, step: Step) -> Iterator[Hazard]:
     backward = scaled_at(trace, step.call)
-    if backward and backward.scaler and not step.call.inputs():
+    if backward and backward.scaler and not step.call.inputs() and not _is_prepared(trace, step, backward.call):
         scaler, optimizer = shown(backward.scaler, "the scaler"), step.call.subject
         message = f"`{optimizer}` steps on gradients that {scaler} has scaled, and that may be infinite"
         advice = f"call `step({optimizer})` and then `update()` on {scaler} instead"
         yield Hazard(step.call, "error", message, advice, [(backward.call, "scales the gradients")])
+
+
+def _is_prepared(trace: Trace, step: Step, backward: Call) -> bool:
+    """A prepared optimizer steps through the scaler of its framework, whose code the project may include."""
+    owners = {call.receiver for call in backward.context.stack if call.method == "backward"}
+    return any(
+        call.receiver in owners or any(may_be_same(step.subject, each) for each in contents(call.args))
+        for call in trace.calls("prepares")
+    )
 
 
 def _never_updated(trace: Trace, step: Step, scaler: Value) -> Iterator[Hazard]:
