@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import get_args
 
+from trainlint.output.diagnosis import cause_lines
 from trainlint.output.full import Full
 from trainlint.output.text import counted, plain
 from trainlint.recording import VerdictName
@@ -27,6 +28,7 @@ def render(report: RunReport, full: Full) -> str:
     # What was confirmed comes last, where the eye lands.
     findings = sorted(report.findings, key=lambda each: -order.index(each.verdict))
     blocks = [full.render(each, (each.verdict, each.evidence)) for each in findings]
+    blocks += [line for cause in report.causes for line in (*cause_lines(cause, cause is report.causes[0]), "")]
     counts = Counter(each.verdict for each in findings)
     tally = ", ".join(f"{counts[name]} {name}" for name in order if counts[name]) or "No findings"
     return "\n".join(["", *blocks, *map(plain, _facts(report.run)), f"{tally}."])

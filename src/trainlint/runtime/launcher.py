@@ -5,16 +5,19 @@ import os
 import re
 import signal
 import subprocess
+import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import IO, Literal
 
 import psutil
 
+from trainlint.diagnosis import signatures
 from trainlint.errors import UsageError
 from trainlint.findings import Finding
 from trainlint.recording import Recording
@@ -42,6 +45,7 @@ class Result:
     ending: Ending
     exit_code: int | None
     steps: int
+    crash: signatures.Reading = field(default_factory=signatures.Reading)  # what its standard error shows
 
 
 def launch(trial: Trial, findings: Sequence[Finding], progress: Callable[[int], None] = lambda step: None) -> Result:
@@ -54,17 +58,32 @@ def launch(trial: Trial, findings: Sequence[Finding], progress: Callable[[int], 
         with _interruptible() as interrupted:
             try:
                 # In a session of its own, Ctrl-C reaches only us, and the program's handlers save nothing.
-                process = psutil.Popen(trial.command, env=environment, start_new_session=True)
+                process = psutil.Popen(trial.command, env=environment, start_new_session=True, stderr=subprocess.PIPE)
             except OSError as error:
                 raise UsageError(f"cannot start {trial.command[0]}: {error.strerror}") from None
+            copier = threading.Thread(target=_pass_on, args=(process.stderr, folder / "stderr"), daemon=True)
+            copier.start()
             try:
                 ending = _watch(trial, process, log, interrupted, progress)
                 exit_code = process.poll()
             finally:
                 _end_all(process, environment["TRAINLINT_PROBE"])
+        copier.join(GRACE)
         log.refresh()
+        with (folder / "stderr").open("rb") as errors:
+            crash = signatures.read(errors) if ending == "crashed" else signatures.Reading()
         gpus = _gpu_count() if any(each.kind == "visible-devices" for each in log.records()) else 0
-        return Result(Recording(log.records(), trial.cpu, gpus), ending, exit_code, log.step)
+        return Result(Recording(log.records(), trial.cpu, gpus), ending, exit_code, log.step, crash)
+
+
+def _pass_on(errors: IO[bytes], copy: Path) -> None:
+    """The program's standard error is shown as it comes, and kept in case it crashes."""
+    with errors, copy.open("wb") as file:
+        while data := os.read(errors.fileno(), 65536):
+            with suppress(OSError):  # a closed pipe or a full disk must not block the program
+                file.write(data)
+                sys.stderr.buffer.write(data)
+                sys.stderr.buffer.flush()
 
 
 def _gpu_count() -> int:

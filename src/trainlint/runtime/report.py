@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from trainlint import api
+from trainlint.diagnosis.report import Cause, causes_in
 from trainlint.engine.run import shown
 from trainlint.findings import Summary
 from trainlint.runtime.launcher import Ending, Trial, launch
@@ -39,6 +40,7 @@ class RunReport(Struct, kw_only=True):
     findings: list[Judged]
     summary: Summary
     run: RunFacts
+    causes: list[Cause]
 
     @property
     def exit_status(self) -> int:
@@ -80,4 +82,5 @@ def run(trial: Trial, progress: Callable[[int], None], **options: Any) -> RunRep
         findings_left_out=judgement.left_out,
         probe_faults=distinct("probe-fault", "error"),
     )
-    return RunReport(findings=judgement.findings, summary=report.summary, run=facts)
+    causes = causes_in(result.crash, _project(scripts))
+    return RunReport(findings=judgement.findings, summary=report.summary, run=facts, causes=causes)

@@ -1,0 +1,54 @@
+import json
+
+import pytest
+from projects import command, lint
+
+
+def notebook(*cells, language="python"):
+    listed = [
+        {
+            "cell_type": "markdown" if text.startswith("# ") else "code",
+            "source": text.splitlines(keepends=True),
+            "outputs": [],
+        }
+        for text in cells
+    ]
+    return json.dumps({"cells": listed, "metadata": {"language_info": {"name": language}}, "nbformat": 4})
+
+
+def found(*cells):
+    return [(each.location.cell, each.location.line, each.code) for each in lint({"a.ipynb": notebook(*cells)})]
+
+
+def test_cells_are_one_program_and_a_broken_one_hides_nothing():
+    cells = ["# Title", "import torch\ncard = 'cuda:1'", "x = (", "\nmodel.to(card)"]
+    assert found(*cells) == [(3, 1, "TRN001"), (4, 2, "TRN401")]
+    assert "a.ipynb:cell 4:2:1\n  |\n2 | model.to(card)" in command().stdout
+
+
+@pytest.mark.parametrize(
+    "magic",
+    [
+        "%matplotlib inline",
+        "!wget a \\\n  b",
+        "files = !ls",
+        "torch.load?",
+        "if x:\n    !ls $x",
+        "pip install tqdm",
+        "y = (1\n% 2)",
+    ],
+)
+def test_magics_do_not_get_in_the_way(magic):
+    assert found("%%bash\nx.cuda(1) (", f"%%time\n{magic}\n%time x.cuda(1)") == [(2, magic.count("\n") + 3, "TRN401")]
+
+
+def test_an_install_is_a_pin_and_comments_suppress_and_nothing_is_fixed():
+    use = "import torch\ntorch.nn.NLLLoss2d()"
+    assert found("%pip install -q torch==0.3.1", use) == found(use + "  # noqa: TRN201") == []
+    (finding,) = lint({"a.ipynb": notebook("!pip install 'torch==2.13.0'", use).encode("utf-16")})
+    assert (finding.related[0].location.cell, finding.fix) == (1, None)
+
+
+def test_other_languages_and_other_files():
+    assert lint({"a.ipynb": notebook("x <- c(1", language="R")}) == ()
+    assert [each.code for each in lint({"a.ipynb": "<<<<<<< HEAD"})] == ["TRN001"]
