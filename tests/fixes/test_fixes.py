@@ -48,7 +48,8 @@ def test_a_fix_never_needs_more_than_the_pin_guarantees():
 
 
 def test_the_moved_scheduler_loses_its_epoch_argument_and_keeps_its_guard_and_comment():
-    top = "import torch\no = torch.optim.SGD(p)\ns = torch.optim.lr_scheduler.StepLR(o, 1) if on else None\nfor e in range(3):\n"
+    top = "import torch\no = torch.optim.SGD(p)\ns = torch.optim.lr_scheduler.StepLR(o, 1) if on else None\n"
+    top += "for e in range(3):\n"
     step, loop = "\tif s:\n\t\ts.step({})  # decay\n", "\tfor x in d:\n\t\to.step(\n\t\t)\n\t\tpass\n"
     result = fixed({"a.py": top + step.format("e") + loop + "\tsave()"}, select=["TRN101"])
     assert result["a.py"].decode() == top + loop + step.format("") + "\tsave()"
@@ -58,7 +59,8 @@ def test_the_moved_scheduler_loses_its_epoch_argument_and_keeps_its_guard_and_co
 def test_every_other_byte_is_left_alone(encoding, newline):
     def saved(first, second, loss):
         cookie = "# coding: cp1252\r\n" * (encoding == "cp1252")
-        text = f"import torch  # é \n\f\ndef f(optimizer, scheduler):\n  {first}.step()\n  {second}.step()\n'é', torch.nn.{loss} ()"
+        text = "import torch  # é \n\f\ndef f(optimizer, scheduler):\n"
+        text += f"  {first}.step()\n  {second}.step()\n'é', torch.nn.{loss} ()"
         return (cookie + text.replace("\n", newline)).encode(encoding)
 
     write(Path.cwd(), {"real/a.py": saved("scheduler", "optimizer", "NLLLoss2d")})
@@ -108,6 +110,8 @@ def test_the_fixed_program_runs_and_the_hazard_is_gone(rule):
     project = [each for each in fixtures() if each.rule == rule and each.fires][-1]
     assert fixed(project.files, select=[rule])
     words = project.directive("run")
+    if rule == "local-rank-flag":  # under the launcher that passes the flag
+        words = [each.replace("distributed.run", "distributed.launch") for each in TORCHRUN]
     trial = Trial(
         {}, *(word for word in words if word != "torchrun"), *(TORCHRUN if "torchrun" in words else []), "train.py"
     )

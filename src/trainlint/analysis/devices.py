@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint.analysis import order
+from trainlint.analysis import order, ranks
 from trainlint.analysis.events import Call, Event, Store, Test
 from trainlint.analysis.logic import Facts
 from trainlint.analysis.trace import Trace, per_trace
@@ -88,6 +88,8 @@ def visibility_changes(trace: Trace) -> list[tuple[Event, Value]]:
 
 @per_trace
 def device_uses(trace: Trace) -> list[DeviceUse]:
+    if trace.calls("patches"):  # a test that replaces what would reach the GPU
+        return []
     uses = [
         DeviceUse(call, *found, how)
         for call in trace.of(Call)
@@ -148,8 +150,14 @@ def configured_devices(tree: Node) -> Iterator[tuple[Entry, int]]:
 
 
 def on_every_rank(trace: Trace, use: DeviceUse) -> bool:
-    launched = [call for call in trace.calls("joins-group") if order.certain(call, use.facts)]
-    tests = (names(each) + getattr(each, "name", "") for each in ancestors(*use.facts))
-    # A launcher may give each process its own option, or its own visible GPU.
-    chosen = "option" in use.literal.kinds or any(event is not use.event for event, _ in visibility_changes(trace))
-    return bool(launched) and not chosen and not any(sounds_like("rank", text) for text in tests)
+    """Whether every process of a distributed run puts something on this one GPU."""
+    if not any(order.certain(call, use.facts) for call in trace.calls("joins-group")) or "option" in use.literal.kinds:
+        return False
+    # A launcher may give each process its own visible GPU, and `with torch.cuda.device(0)` places nothing by itself.
+    if "device-context" in getattr(use.event, "kinds", ()) or any(
+        each is not use.event for each, _ in visibility_changes(trace)
+    ):
+        return False
+    # Beside a rank, a 0 is the fallback for a single process.
+    given = use.event.inputs() if isinstance(use.event, Call) else []
+    return not ranks.may_differ(*use.facts, *(each for each in given if use.literal in ancestors(each)))

@@ -53,7 +53,8 @@ def _library_vocabulary(call: Call) -> Vocabulary:
     given = argument(call, "tokenizer")
     name = string(given)
     facts = known_tokenizer(name)
-    size, special = facts.get("size"), facts.get("special", [])
+    counted = call.result.attributes().get("<ids>") if isinstance(call.result, Obj) else None
+    size, special = integer(counted) or facts.get("size"), facts.get("special", [])
     assert isinstance(special, list)
     limited = "limits-vocabulary" in call.kinds and argument(call, "limits-vocabulary")
     first = int("ids-from-one" in call.kinds and not limited)

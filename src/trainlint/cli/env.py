@@ -57,7 +57,7 @@ def _rows(setup: Setup) -> Iterator[tuple[str, str]]:
         if pin and pin.versions:
             yield f"{pin}{f' ({pin.build})' if pin.build.strip('?') else ''}", _source(pin)
         elif paired := builds.companion(setup, library):
-            yield str(paired), f"{_source(paired)}, as the matching release"
+            yield str(paired), f"{_source(paired)}, as what fits that pin"
         for toolkit in ("cuda", "cudnn") if pin else ():
             if (bundled := builds.toolkit(setup, library, toolkit)) and bundled is not setup.get(toolkit):
                 yield str(bundled), f"{_source(bundled)}, in the wheel of {library}"

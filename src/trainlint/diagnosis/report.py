@@ -1,7 +1,7 @@
 """Joins what a log says to the project that produced it."""
 
-import os
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -65,7 +65,9 @@ def _file_meant(name: str, files: dict[Path, list[str]]) -> Path | None:
     """The log comes from another machine, so the file with the longest end of its path in common is meant."""
     parts = name.replace("\\", "/").split("/")
     shared = {
-        path: len(os.path.commonprefix([parts[::-1], own[::-1]])) for path, own in files.items() if own[-1] == parts[-1]
+        path: len([*takewhile(bool, map(str.__eq__, parts[::-1], own[::-1]))])
+        for path, own in files.items()
+        if own[-1] == parts[-1]
     }
     best = sorted((path for path in shared if shared[path] == max(shared.values())), key=lambda path: len(path.parts))
     # A library's `module.py` is not the project's, unless the project is that library.

@@ -75,9 +75,20 @@ def companion(setup: Setup, library: str) -> Pin | None:
     """torch and torchvision are released in pairs, so a pin of one decides the other."""
     other = setup.get({"torch": "torchvision", "torchvision": "torch"}.get(library, ""))
     if not other or not other.exact:
-        return None
+        return _last_for_python(setup.get("python"), library) if library in ("torch", "torchvision") else None
     for torch, release in catalogue.table("builds")["torch"].items():
         pair = {"torch": torch, "torchvision": release["torchvision"]}
         if pair[other.library] == f"{other.exact.major}.{other.exact.minor}":
             return replace(other, library=library, versions=SpecifierSet(series(pair[library])))
+    return None
+
+
+def _last_for_python(python: Pin | None, library: str) -> Pin | None:
+    """Under an old Python, an unpinned torch is the last release that installs there."""
+    if not python or not python.admits_from("3"):
+        return None
+    for torch, release in catalogue.table("builds")["torch"].items():
+        if not python.admits_from(release["python"][0]):
+            first_too_new = torch if library == "torch" else release["torchvision"]
+            return replace(python, library=library, versions=SpecifierSet(f"<{first_too_new}"), build="")
     return None

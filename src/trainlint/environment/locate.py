@@ -95,18 +95,29 @@ def read(workspace: Workspace, path: Path) -> list[Setup]:
 
 def _combine(siblings: list[tuple[Reader | None, Setup]]) -> list[Setup]:
     """Files of different kinds complete one another: a Dockerfile installs the requirements, a lock narrows ranges."""
+    declared = [setup for kind, setup in siblings if kind is projects.pyproject]
+    # A lock that contradicts the manifest is left over from another tool.
+    siblings = [
+        (kind, own)
+        for kind, own in siblings
+        if kind is not projects.lock or not declared or not all(_clash(own, each) for each in declared)
+    ]
     combined = []
     for kind, own in siblings:
         setup = dict(own)
         for other_kind, other in siblings:
             rivals = other_kind is kind and kind is not requirements.read
-            if rivals or any(_conflict(setup[library], pin) for library, pin in other.items() if library in setup):
+            if rivals or _clash(setup, other):
                 continue
             for library, pin in other.items():
                 if library not in setup or not setup[library].versions or (pin.exact and not setup[library].exact):
                     setup[library] = pin
         combined.append(setup)
     return _distinct(combined)
+
+
+def _clash(one: Setup, other: Setup) -> bool:
+    return any(_conflict(one[library], pin) for library, pin in other.items() if library in one)
 
 
 def _conflict(one: Pin, other: Pin) -> bool:

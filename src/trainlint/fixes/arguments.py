@@ -37,7 +37,7 @@ def assign_it(hazard: Hazard, code: Code, env: Environment) -> Fix | None:
     if not isinstance(call, Call) or not call.node or not isinstance(call.node.func, ir.Attribute):
         return None
     name, statement = ir.spelling(call.node.func.value), code.statement(call.site.start)
-    if not name or "converts" not in call.kinds or not isinstance(statement, ir.Evaluate):
+    if not name or not isinstance(statement, ir.Evaluate):
         return None
     return Fix(
         "unsafe", f"assign the result to `{name}`", (code.replace(statement.start, statement.start, f"{name} = "),)

@@ -87,7 +87,14 @@ def resize(hazard: Hazard, code: Code, env: Environment) -> Fix | None:
     if not isinstance(added, Call) or not isinstance(loaded, Call) or not (model := _assigned_to(code, loaded)):
         return None
     tokenizer = added.subject if added.receiver else _assigned_to(code, added)
-    block, last = code.path_to(loaded.site.start)[-1]
+    path = code.path_to(loaded.site.start)
+    while (
+        path[1:]
+        and isinstance(path[-2][0][path[-2][1]], ir.With)
+        and not any(each is path[-1][0] for each, _ in code.path_to(added.site.start))
+    ):
+        path.pop()  # what a `with` block binds is still bound after it
+    block, last = path[-1]
     for call in (added, *code.trace_of(added).calls("adds-tokens")):
         holders = [
             at for each, at in code.path_to(call.site.start) if each is block and call.site.document is code.document

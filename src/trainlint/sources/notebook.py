@@ -67,14 +67,15 @@ class Notebook(Document):
         magic = re.match(r"\s*%%(\w+)", source)
         if magic and magic[1] not in _PYTHON_BODIES:
             return _blanked(source)
-        # A line that starts with `%` or `!` may be Python, inside brackets or a string, so that is tried first.
-        if not _failure(source):
-            return source
-        code = _ESCAPE.sub(blank, _TIMED.sub("if 1:", source))
-        if failure := _failure(code):
-            at = offset + sum(len(line) + 1 for line in source.split("\n")[: failure.line - 1])
-            self.broken.append((failure.cause, Site(self, at, at + 1)))
-            return _blanked(source)
+        # A line that starts with `%` may be Python, inside brackets or a string, so only those that fail are blanked.
+        code = _TIMED.sub("if 1:", source)
+        while failure := _failure(code):
+            at = sum(len(line) + 1 for line in code.split("\n")[: failure.line - 1])
+            escape = _ESCAPE.match(code, at)
+            if not escape:
+                self.broken.append((failure.cause, Site(self, offset + at, offset + at + 1)))
+                return _blanked(source)
+            code = code[:at] + blank(escape) + code[escape.end() :]
         return code
 
     def cell_and_line(self, line: int) -> tuple[int | None, int]:

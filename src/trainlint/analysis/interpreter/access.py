@@ -42,7 +42,11 @@ def variable(m: Machine, name: str) -> Value:
     module = m.frame.module
     if value := imports.global_variable(m, module, name):
         return m.narrow(value)
-    return Ref(f"builtins.{name}") if name in _BUILTINS else m.terms.make("global", Const(name), module)
+    if name in _BUILTINS:
+        return Ref(f"builtins.{name}")
+    unknown = m.terms.make("global", Const(name), module)
+    unknown.name = name
+    return unknown
 
 
 def variable_cells(m: Machine, name: str) -> Cells:

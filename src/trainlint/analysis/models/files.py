@@ -32,7 +32,7 @@ def _path(m: Machine, call: Call) -> Value | None:
     return operators.fold(m, key, _PATHS[key], [*filter(None, [call.receiver]), *call.args])
 
 
-def _candidates(m: Machine, name: str) -> list[Path]:
+def candidates(m: Machine, name: str) -> list[Path]:
     """The working directory is unknown: it may be the script's folder or any above it. Nothing outside is read."""
     chain = m.modules.workspace.upwards(m.main.path.parent)
     paths = (Path(os.path.normpath(folder / name)) for folder in (m.frame.module.path.parent, *chain))
@@ -43,7 +43,7 @@ def _candidates(m: Machine, name: str) -> list[Path]:
 def _extend_search_path(m: Machine, call: Call) -> Value:
     if call.args and (name := string(call.args[-1])):
         at = 0 if call.name.endswith("insert") else len(m.search_path)
-        m.search_path[at:at] = _candidates(m, name)
+        m.search_path[at:at] = candidates(m, name)
     return NONE
 
 
@@ -58,7 +58,7 @@ def _load_config(m: Machine, call: Call) -> Value | None:
 
 def load(m: Machine, name: str) -> Value | None:
     workspace = m.modules.workspace
-    for path in _candidates(m, name):
+    for path in candidates(m, name):
         if kind_of(path) in CONFIGS and path.name in workspace.listing(path.parent).files:
             try:
                 if len(workspace.document(path).text) <= MAX_CONFIG_CHARACTERS:

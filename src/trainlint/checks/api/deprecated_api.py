@@ -36,7 +36,7 @@ def _judge(uses: Iterable[ApiUse], env: Environment) -> Iterator[Hazard]:
                 use,
                 env,
                 reached,
-                "warning" if change.warns else "note",
+                "warning" if change.warns and not change.minor else "note",
                 f"is deprecated since {change.library} {change.deprecated}{removal}",
             )
 

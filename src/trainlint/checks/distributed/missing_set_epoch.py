@@ -10,10 +10,13 @@ from trainlint.checks.registry import Hazard, check, verdict
 from trainlint.environment.model import Environment
 from trainlint.findings import Finding
 from trainlint.recording import Record, Recording, Verdict, confirmed, not_observed
+from trainlint.sources.notebook import Notebook
 
 
 @check("missing-set-epoch")
 def missing_set_epoch(trace: Trace, env: Environment) -> Iterator[Hazard]:
+    if isinstance(trace.program.source.document, Notebook) and not trace.calls("joins-group"):
+        return  # one process, which takes the other branch of any helper
     for each in passes(trace) if trace.calls("distributed-sampler") else ():
         given = filter(None, [each.loader.argument("sampler", 3), each.loader.argument("batch_sampler", 4)])
         for sampler in _samplers(*given):

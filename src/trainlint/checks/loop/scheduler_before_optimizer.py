@@ -59,8 +59,10 @@ def _per_epoch(early: Step, step: Step) -> bool:
 
 
 def _hazard(early: Step, first: Step, resolved: bool) -> Hazard:
+    resolved_here = len({each.site.document for each in (early.call, *early.call.context.stack)}) == 1
     scheduler, optimizer = early.call.subject, first.subject.label or getattr(first.subject, "name", "")
-    optimizer = optimizer if len(leaves(early.subject)) == 1 else ""
+    # Deep in other files, the optimizer may be only one of those that a factory can give.
+    optimizer = optimizer if resolved_here else ""
     start = f"`{scheduler}` steps before {f'`{optimizer}`' if optimizer.isidentifier() else 'its optimizer'} has"
     related = [(first.call, "the first optimizer step")]
     confidence: Confidence = "high" if resolved else "medium"
@@ -69,7 +71,8 @@ def _hazard(early: Step, first: Step, resolved: bool) -> Hazard:
             f"{start}; torch warns, and the rates are right only while the deprecated epoch argument counts from 0"
         )
         advice = (
-            "move the call below the optimizer's step and drop its argument; with it, the schedule runs one epoch late"
+            "move the call below the optimizer's step and drop its argument, with which it would run one epoch late; "
+            "to resume, then load the scheduler's `state_dict()`"
         )
         return Hazard(early.call, "warning", message, advice, related, confidence)
     advice = f"call `{scheduler}.step()` after the optimizer's step, at the end of the same pass"

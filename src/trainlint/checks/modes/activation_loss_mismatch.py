@@ -52,7 +52,10 @@ def activation_loss_mismatch(trace: Trace, env: Environment) -> Iterator[Hazard]
             ):
                 effect, advice = _MISMATCHES[loss, option.kind]
                 name = networks.Forward(call, call.callee).name
-                yield Hazard(call, "error", f"`{name}` {effect}", advice, [(option.call, "its input comes from here")])
+                # One activation needs one edit, however many losses it reaches.
+                origin = option.call.site if option.call and option.kind != "gives-logits" else None
+                related = [(option.call, "its input comes from here")]
+                yield Hazard(call, "error", f"`{name}` {effect}", advice, related, origin=origin)
                 break
 
 

@@ -1,3 +1,4 @@
+import re
 from collections.abc import Iterator
 
 from trainlint.analysis import modes, networks, order
@@ -16,7 +17,7 @@ from trainlint.recording import Recording, Verdict, confirmed, not_observed
 def eval_without_eval_mode(trace: Trace, env: Environment) -> Iterator[Hazard]:
     for forward in () if modes.is_unit_test(trace) else networks.forwards(trace):
         cause = _is_evaluation(trace, forward) and _left_training_by(trace, forward)
-        if not cause:
+        if not cause or _was_switched_off(forward):
             continue
         layer = networks.mode_dependent_call(trace, forward)
         if layer is None and networks.is_seen(forward.network):
@@ -30,6 +31,11 @@ def eval_without_eval_mode(trace: Trace, env: Environment) -> Iterator[Hazard]:
             [(cause, "in training mode from here"), (layer, "depends on the mode")],
             "high" if layer else "medium",
         )
+
+
+def _was_switched_off(forward: Forward) -> bool:
+    """Someone who comments out `model.eval()` has thought about the mode."""
+    return bool(re.search(rf"#\s*{re.escape(forward.name)}\.eval\(\)", forward.call.site.document.text))
 
 
 def _is_evaluation(trace: Trace, forward: Forward) -> bool:

@@ -4,7 +4,7 @@ from trainlint.analysis import modes, networks, order
 from trainlint.analysis.events import Call, Store
 from trainlint.analysis.networks import Forward
 from trainlint.analysis.trace import Trace, per_trace
-from trainlint.analysis.values import Const, Obj, leaves, string
+from trainlint.analysis.values import Const, Obj, ancestors, leaves, string
 from trainlint.checks.registry import Hazard, check, verdict
 from trainlint.environment.model import Environment
 from trainlint.findings import Finding
@@ -21,6 +21,7 @@ def eval_without_no_grad(trace: Trace, env: Environment) -> Iterator[Hazard]:
         call, loop = forward.call, order.innermost(forward.call)
         if (
             loop is None
+            or _is_preview(trace, forward)
             or not _is_whole(trace, forward)
             or _may_be_off(trace, forward)
             or modes.learns_beside(trace, call, loop)
@@ -42,8 +43,26 @@ def eval_without_no_grad(trace: Trace, env: Environment) -> Iterator[Hazard]:
                 f"`{forward.name}` is evaluated with gradients on, so every batch builds a graph that is never used",
                 "put the loop under `with torch.no_grad():`; `eval()` and `detach()` do not stop the graph being built",
                 confidence="high" if in_eval else "medium",
-                origin=loop.site,
+                origin=(
+                    call.context.stack[-1].function.site
+                    if call.context.stack and call.context.stack[-1].function
+                    else None
+                )
+                or loop.site,
             )
+
+
+def _is_preview(trace: Trace, forward: Forward) -> bool:
+    """A few samples that are drawn to be saved as a picture cost next to nothing."""
+    stack = forward.call.context.stack
+    pictures = (call for call in trace.calls("saves-picture") if call.context.stack[: len(stack)] == stack)
+    loop = order.innermost(forward.call)
+    over_data = (
+        loop
+        and loop.subject
+        and any("loader" in each.kinds for each in ancestors(loop.subject, stop=frozenset({"element"})))
+    )
+    return not over_data and any(call.index > forward.call.index for call in pictures)
 
 
 def _is_whole(trace: Trace, forward: Forward) -> bool:
