@@ -12,7 +12,7 @@ from trainlint.analysis.trace import Program
 from trainlint.checks.registry import Hazard, registry
 from trainlint.engine import placement
 from trainlint.engine.jobs import Job, Outcome, module_store
-from trainlint.engine.suppression import Suppressions
+from trainlint.engine.suppression import UNUSED, Suppressions
 from trainlint.environment import installs, launches, locate, target
 from trainlint.environment.model import Environment
 from trainlint.errors import Unreadable
@@ -72,7 +72,7 @@ class Linter:
             program = analyse(self._modules, job.path)
             placed = [each for each in self._python(job, program) if not self._reported_below(job, *each)]
             suppressions = Suppressions(program.source.document, program.source.module.statements)
-            code, kept = Code(program), _kept([*placed, *self._pins(job)], suppressions)
+            code, kept = Code(program), _kept(job, [*placed, *self._pins(job)], suppressions)
             findings = [
                 placement.finding(*each, None if kind is Kind.NOTEBOOK else self._fix(job, code, *each))
                 for each in kept
@@ -84,7 +84,7 @@ class Linter:
             tree, env = config.read(self._workspace, job.path), self._environment(job)
             checks = [(rule, check) for rule, check in registry().configs.items() if rule in job.rules]
             placed += [(rule, each, placement.site_of(each.at)) for rule, check in checks for each in check(tree, env)]
-        return Outcome([placement.finding(*each, None) for each in _kept(placed, Suppressions(document, None))])
+        return Outcome([placement.finding(*each, None) for each in _kept(job, placed, Suppressions(document, None))])
 
     def _python(self, job: Job, program: Program) -> Iterator[Placed]:
         env = self._environment(job)
@@ -143,5 +143,9 @@ def _distinct(placed: list[Placed]) -> list[Placed]:
     return list({(rule, site, hazard.message): (rule, hazard, site) for rule, hazard, site in best.values()}.values())
 
 
-def _kept(placed: list[Placed], suppressions: Suppressions) -> list[Placed]:
-    return [(rule, hazard, site) for rule, hazard, site in _distinct(placed) if not suppressions.covering(rule, site)]
+def _kept(job: Job, placed: list[Placed], suppressions: Suppressions) -> list[Placed]:
+    kept = [(rule, hazard, site) for rule, hazard, site in _distinct(placed) if not suppressions.hides(rule, site)]
+    for site, selector in suppressions.unused(job.rules) if UNUSED in job.rules else ():
+        if not suppressions.hides(UNUSED, site):
+            kept.append((UNUSED, Hazard(site, "warning", f"`{selector}` hides nothing here", "remove it"), site))
+    return kept

@@ -3,12 +3,13 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from trainlint import catalogue
 from trainlint.sources.document import Document, Site
 from trainlint.sources.python import screening
 
+UNUSED = "unused-suppression"
 _MARK = r"(?:#|//)\s*"
 _OURS = re.compile(_MARK + r"trainlint\s*:\s*ignore(-file)?(?:\s*\[([^\]\n]*)\]|(?![\w\[-]))", re.IGNORECASE)
 _NOQA = re.compile(_MARK + r"noqa\b(?:\s*:\s*([A-Z]+\d*(?:[,\s]+[A-Z]+\d+)*))?", re.IGNORECASE)
@@ -20,6 +21,7 @@ class Directive:
     selectors: list[str]  # empty for all rules
     whole_file: bool
     is_noqa: bool
+    hidden: set[str] = field(default_factory=set)  # the rules of the findings that it hid
 
     def names(self, rule: str) -> bool:
         return not self.selectors or any(
@@ -48,7 +50,22 @@ class Suppressions:
             )
             self.directives = list(_directives(document, comments))
 
-    def covering(self, rule: str, site: Site) -> list[Directive]:
+    def unused(self, checked: frozenset[str]) -> Iterator[tuple[Site, str]]:
+        """Each selector that has hidden nothing, although all that it names was checked."""
+        for directive in self.directives:
+            for selector in directive.selectors:
+                names = {rule.name for rule in catalogue.matching(selector)}
+                foreign = directive.is_noqa and not selector.upper().startswith("TRN")
+                if not foreign and names <= checked and not names & directive.hidden and UNUSED not in names:
+                    yield directive.site, selector
+
+    def hides(self, rule: str, site: Site) -> bool:
+        covering = self._covering(rule, site)
+        for directive in covering:
+            directive.hidden.add(rule)
+        return bool(covering)
+
+    def _covering(self, rule: str, site: Site) -> list[Directive]:
         start, end = site.start, site.end
         at = bisect_right(self._statements, start, key=lambda span: span[0]) - 1
         if at >= 0 and start < self._statements[at][1]:
