@@ -75,7 +75,7 @@ def companion(setup: Setup, library: str) -> Pin | None:
     """torch and torchvision are released in pairs, so a pin of one decides the other."""
     other = setup.get({"torch": "torchvision", "torchvision": "torch"}.get(library, ""))
     if not other or not other.exact:
-        return _last_for_python(setup.get("python"), library) if library in ("torch", "torchvision") else None
+        return _last_for_python(setup.get("python"), library)
     for torch, release in catalogue.table("builds")["torch"].items():
         pair = {"torch": torch, "torchvision": release["torchvision"]}
         if pair[other.library] == f"{other.exact.major}.{other.exact.minor}":
@@ -84,11 +84,19 @@ def companion(setup: Setup, library: str) -> Pin | None:
 
 
 def _last_for_python(python: Pin | None, library: str) -> Pin | None:
-    """Under an old Python, an unpinned torch is the last release that installs there."""
+    """Under an old Python, an unpinned library is the last release that installs there."""
     if not python or not python.admits_from("3"):
         return None
-    for torch, release in catalogue.table("builds")["torch"].items():
+    for old, last in catalogue.table("libraries")[library].get("last_for_python", {}).items():
+        if not python.admits_from(_next_series(old)):
+            return replace(python, library=library, versions=SpecifierSet(f"<{_next_series(last)}"), build="")
+    for torch, release in catalogue.table("builds")["torch"].items() if library in ("torch", "torchvision") else ():
         if not python.admits_from(release["python"][0]):
             first_too_new = torch if library == "torch" else release["torchvision"]
             return replace(python, library=library, versions=SpecifierSet(f"<{first_too_new}"), build="")
     return None
+
+
+def _next_series(version: str) -> str:
+    major, minor = version.split(".")
+    return f"{major}.{int(minor) + 1}"

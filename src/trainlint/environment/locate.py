@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from trainlint.environment import conda, docker, modulefiles, projects, requirements
+from trainlint.environment import conda, docker, modulefiles, projects, readme, requirements
 from trainlint.environment.model import Environment
 from trainlint.environment.pins import Pin, Setup
 from trainlint.environment.target import Target
@@ -33,7 +33,11 @@ def reader_of(path: Path) -> Reader | None:
 
 def environment(workspace: Workspace, folder: Path, target: Target) -> Environment:
     setups = [] if target.latest else workspace.memo(("setups", folder), lambda: _setups(workspace, folder))
-    return Environment(setups or [{}], target)
+    env = Environment(setups or [{}], target)
+    if not target.latest and not any("torch" in setup and setup["torch"].versions for setup in env.setups):
+        stated = workspace.memo(("readme", folder), lambda: readme.stated(workspace, folder))
+        env.pinned = [setup | {pin.library: pin for pin in stated} for setup in env.pinned]
+    return env
 
 
 def _setups(workspace: Workspace, folder: Path) -> list[Setup]:

@@ -11,7 +11,7 @@ from packaging.version import InvalidVersion, Version
 from trainlint import catalogue
 from trainlint.sources.document import Site
 
-Origin = Literal["pip", "conda", "image", "module", "target"]
+Origin = Literal["pip", "conda", "image", "module", "readme", "target"]
 
 
 @dataclass(frozen=True)

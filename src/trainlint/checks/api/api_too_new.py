@@ -23,7 +23,8 @@ def target_too_new(tree: Node, env: Environment) -> Iterator[Hazard]:
 def _judge(uses: Iterable[ApiUse], env: Environment) -> Iterator[Hazard]:
     for use in uses:
         library, added = use.change.library, use.change.added
-        if added and env.certainly_below(library, added):
+        # A README that lags behind the code is no error in the code.
+        if added and env.certainly_below(library, added) and env.pins(library)[0].origin != "readme":
             pin = env.pins(library)[0]
             message = f"{use.title} is new in {library} {added}, but {environment_clause(env, library, pin)}"
             # Where an API was later deprecated, the table's advice points to a newer one still.

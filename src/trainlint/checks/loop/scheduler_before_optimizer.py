@@ -67,9 +67,7 @@ def _hazard(early: Step, first: Step, resolved: bool) -> Hazard:
     related = [(first.call, "the first optimizer step")]
     confidence: Confidence = "high" if resolved else "medium"
     if early.call.inputs():
-        message = (
-            f"{start}; torch warns, and the rates are right only while the deprecated epoch argument counts from 0"
-        )
+        message = f"{start}; torch warns of that, and of the deprecated argument on which the rates now depend"
         advice = (
             "move the call below the optimizer's step and drop its argument, with which it would run one epoch late; "
             "to resume, then load the scheduler's `state_dict()`"
