@@ -51,7 +51,8 @@ def _is_patched(trace: Trace, name: str) -> bool:
 
 
 def _calls(trace: Trace) -> Iterator[ApiUse]:
-    for call in trace.of(Call):
+    document = trace.program.source.document
+    for call in (call for call in trace.of(Call) if call.site.document is document):
         for change in changes().of_call(call.name, call.method) if call.node and not call.function else ():
             passed = call.argument(change.keyword, change.position)
             if not change.keyword or (change.when == "omitted" and not passed and not call.more):

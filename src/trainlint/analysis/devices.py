@@ -14,6 +14,8 @@ from trainlint.sources.config.tree import Entry, Node
 
 VISIBLE = "CUDA_VISIBLE_DEVICES"
 _NAMED = re.compile(r"/?(?:device:)?(?:cuda|gpu):(\d{1,3})", re.IGNORECASE)
+_KINDS = frozenset({"device", "device-type", "device-list"})
+_KEYWORDS = frozenset({"cuda_device", "device", "map_location", "device_ids", "device_map"})
 _LISTED = re.compile(r"\s*\d{1,3}\s*(?:,\s*\d{1,3}\s*)*,?")
 # Top-level keys of files that launch jobs, which is where choosing a GPU belongs.
 _LAUNCHERS = ("services", "apiVersion", "jobs", "configurations", "compute_environment")
@@ -87,13 +89,20 @@ def visibility_changes(trace: Trace) -> list[tuple[Event, Value]]:
 
 
 @per_trace
+def device_calls(trace: Trace) -> list[Call]:
+    """The calls that may have `device_arguments`."""
+    return [
+        call for call in trace.of(Call) if not (_KINDS.isdisjoint(call.kinds) and _KEYWORDS.isdisjoint(call.keywords))
+    ]
+
+
+@per_trace
 def device_uses(trace: Trace) -> list[DeviceUse]:
     if trace.calls("patches"):  # a test that replaces what would reach the GPU
         return []
     uses = [
         DeviceUse(call, *found, how)
-        for call in trace.of(Call)
-        if call.keywords or call.kinds
+        for call in device_calls(trace)
         for value, numbers, how in device_arguments(call)
         for found in _indices(value, call.context.facts, numbers)
     ]

@@ -29,9 +29,10 @@ class Context(NamedTuple):
     stack: tuple[Call, ...] = ()
 
     def assuming(self, condition: Obj, outcome: bool, guard: bool = True) -> Context:
-        atoms = tuple(logic.atoms(condition, outcome))
-        guards = self.guards + atoms if guard else self.guards
-        return Context({**self.facts, **dict(atoms)}, guards, self.loops, self.blocks, self.stack)
+        atoms = tuple(logic.atoms(condition, outcome)) if condition.op in ("not", "and") else ((condition, outcome),)
+        facts = self.facts.copy()
+        facts.update(atoms)
+        return Context(facts, self.guards + atoms if guard else self.guards, self.loops, self.blocks, self.stack)
 
     def within(self, *blocks: Value) -> Context:
         return self._replace(blocks=self.blocks + blocks)

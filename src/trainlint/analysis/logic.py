@@ -101,8 +101,9 @@ def holds(condition: Value, facts: Facts, depth: int = _MAX_DEPTH) -> bool | Non
         inner = holds(condition.operands[0], facts, depth)
         return None if inner is None else not inner
     if condition.op == "and":
-        outcomes = [holds(operand, facts, depth - 1) for operand in condition.operands]
-        return False if False in outcomes else None if None in outcomes else True
+        first = holds(condition.operands[0], facts, depth - 1)
+        second = first is not False and holds(condition.operands[1], facts, depth - 1)
+        return second if first or not second else None
     if condition.op == "==" and _is_literal(condition.operands[1]):
         subject = key(condition.operands[0])
         for fact, outcome in facts.items():  # it equals some other literal

@@ -7,7 +7,7 @@ from trainlint.analysis.events import Event, Loop
 from trainlint.analysis.logic import Facts, Guard
 from trainlint.analysis.values import Choice, Obj, Value, ancestors, leaves
 
-_PER_PASS = ("index", "carried", "element")
+_PER_PASS = ("index", "carried", "element", "%")
 
 
 def compatible(one: Event | Facts, other: Event | Facts) -> bool:
@@ -48,7 +48,9 @@ def certain(event: Event, *given: Event | Facts) -> bool:
 
 def varies(condition: Value) -> bool:
     """Whether a condition may differ from one pass of a loop to the next."""
-    return any(isinstance(each, Obj) and each.op in (*_PER_PASS, "%") for each in ancestors(condition))
+    if condition.varies is None:
+        condition.varies = any(isinstance(each, Obj) and each.op in _PER_PASS for each in ancestors(condition))
+    return condition.varies
 
 
 def is_periodic(condition: Value) -> bool:

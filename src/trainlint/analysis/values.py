@@ -33,6 +33,7 @@ class Value:
     label = ""  # the first variable or attribute that it was assigned to
     via: Call | None = None  # for literals: the outermost call that supplied it, or let it default
     kinds: frozenset[str] = frozenset()
+    varies: bool | None = None  # kept here by `order.varies`, which is asked often
 
     def parts(self) -> tuple[Value, ...]:
         """The values that this one was made from."""
@@ -141,7 +142,8 @@ class Module(Value):
         self.path = path
         self.source = source
         self.cells = Cells()
-        self.ran: set[int] = set()
+        self.ran: set[int] = set()  # its statements that have been run
+        self.resolved: set[str] = set()  # the names for which that has been done
         self.stars: list[Value] = []
 
 
@@ -214,6 +216,8 @@ FALSE = Const(False)
 
 def leaves(value: Value) -> list[Value]:
     """All that a value may be."""
+    if type(value) is not Choice and getattr(value, "op", "") != "either":
+        return [value]
     found: dict[Value, None] = {}
     pending, seen = [value], set()
     while pending:

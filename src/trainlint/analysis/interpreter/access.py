@@ -23,6 +23,7 @@ from trainlint.analysis.values import (
     Value,
     guess,
     integer,
+    leaves,
     string,
 )  # fmt: skip
 from trainlint.sources.document import Site
@@ -110,7 +111,9 @@ def attribute(m: Machine, value: Value, name: str, site: Site) -> Value:
     if isinstance(value, Ref | Module):
         found = imports.member(m, value, name)
     elif isinstance(value, Choice):
-        return m.each(value, lambda each: attribute(m, each, name, site))
+        if any(isinstance(each, Obj) and each.cls for each in leaves(value)):  # a property may run
+            return m.each(value, lambda each: attribute(m, each, name, site))
+        return logic.join(value.condition, attribute(m, value.yes, name, site), attribute(m, value.no, name, site))
     elif isinstance(value, Class):
         found = value.find(name)
         if isinstance(found, Func) and "classmethod" in found.marks:

@@ -23,9 +23,13 @@ from trainlint.sources.document import Site
 from trainlint.sources.python import ir
 
 MAX_DEPTH = 14
-# Steps that one function may cost per linted file. It may cost more where it works on the objects of training.
-ALLOWANCE = 1_500
+# Steps that one function may cost per linted file. It is always followed once. After that a short one is cheap, one
+# in the linted file is judged only through its calls, and one that handles the objects of training matters most.
+ALLOWANCE = 150
+SHORT, SHORT_ALLOWANCE = 40, 1_500
+OWN_ALLOWANCE = 2_500
 TRAINING_ALLOWANCE = 60_000
+_TRAINING_METHODS = frozenset({"backward", "step", "zero_grad", "parse_args"})
 _TRAINING = frozenset({"optimizer", "scheduler", "scaler", "loader", "tokenizer", "sampler"})
 
 
@@ -83,6 +87,9 @@ def _dispatch(m: Machine, event: Call) -> Value:
 def _library(m: Machine, event: Call) -> Value:
     if event.name or event.method:
         event.kinds = m.vocabulary.kinds(event.name, event.method)
+        if not m.is_training:
+            shown = event.method in _TRAINING_METHODS or (event.method == "eval" and m.in_main)
+            m.is_training = shown or not _TRAINING.isdisjoint(event.kinds)
         for key in (event.name or f".{event.method}", *sorted(event.kinds)):
             if (modelled := m.models.get(key)) and (value := modelled(m, event)):
                 event.understood = True
@@ -167,13 +174,29 @@ def _worth_following(m: Machine, event: Call, function: Func, leading: list[Valu
     if len(stack) >= MAX_DEPTH or m.steps > m.step_limit:
         m.exhausted = True
         return False
-    spent = m.spent[id(function.node)]
-    if spent < ALLOWANCE:
+    if not m.is_training and not m.in_main and function.frame.module is not m.main and _is_side_road(m, event):
+        return False
+    spent, runs = m.spent.get(id(function.node), (0, 0))
+    is_own = m.in_main and function.frame.module is m.main
+    if spent < (OWN_ALLOWANCE if is_own else SHORT_ALLOWANCE if spent <= SHORT * runs else ALLOWANCE):
         return True
+    if spent >= TRAINING_ALLOWANCE or not m.is_training:
+        return False
     inputs = [*leading, *event.inputs()]
     held = (part for each in inputs if isinstance(each, Obj) and each.cls for part in each.attributes().values())
-    training = any(leaf.kinds & _TRAINING for value in (*inputs, *held) for leaf in leaves(value))
-    return spent < TRAINING_ALLOWANCE and (training or (m.in_main and function.frame.module is m.main))
+    return (
+        is_own
+        or spent < SHORT_ALLOWANCE
+        or any(leaf.kinds & _TRAINING for value in (*inputs, *held) for leaf in leaves(value))
+    )
+
+
+def _is_side_road(m: Machine, event: Call) -> bool:
+    """Between two other files, a file that only defines models needs just the calls that build or compute something."""
+    outer = next((each for each in reversed(m.context.stack) if each.site.document is not m.frame.document), None)
+    guards = m.context.guards[len(outer.context.guards) :] if outer else ()
+    unlikely = sum(logic.expected(atom) is not outcome for atom, outcome in guards) > 2
+    return unlikely or (event.discarded and event.method != "__init__")
 
 
 def _follow(m: Machine, event: Call, function: Func, leading: list[Value]) -> Value:
@@ -188,7 +211,8 @@ def _follow(m: Machine, event: Call, function: Func, leading: list[Value]) -> Va
     )
     result = run_function(m, function, cells)
     m.frame, m.context = caller, context
-    m.spent[id(function.node)] += m.steps - steps
+    spent, runs = m.spent.get(id(function.node), (0, 0))
+    m.spent[id(function.node)] = spent + m.steps - steps, runs + 1
     if result is None:  # it always raises, so a subclass does the work
         event.understood = False
     return result or result_of(event)

@@ -86,7 +86,9 @@ def member(m: Machine, module: Value, name: str) -> Value | None:
 
 
 def global_variable(m: Machine, module: Module, name: str, seen: set[Module] | None = None) -> Value | None:
-    _run_statements(m, module, name)
+    if name not in module.resolved:
+        module.resolved.add(name)
+        _run_statements(m, module, name)
     if name in module.cells:
         return module.cells[name]
     if name == "__name__":

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import Enum
@@ -53,7 +52,8 @@ class Machine:
         # What bounds the work.
         self.steps = 0
         self.step_limit = 0
-        self.spent: Counter[int] = Counter()
+        self.spent: dict[int, tuple[int, int]] = {}  # for each function, its steps and its runs
+        self.is_training = False  # whether anything so far shows a program that trains or evaluates
         self.exhausted = False
         # What makes sure that every line of the linted file is seen.
         self.seen: set[int] = set()
@@ -86,7 +86,7 @@ class Machine:
         return self.frame.module is self.main
 
     def site(self, node: ir.Node) -> Site:
-        return Site(self.frame.document, node.start, node.end)
+        return tuple.__new__(Site, (self.frame.document, node.start, node.end))  # twice as fast as `Site(…)`
 
     def emit(self, event: E, site: Site) -> E:
         event.index, event.site, event.context = len(self.events), site, self.context

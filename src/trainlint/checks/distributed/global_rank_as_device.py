@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from trainlint.analysis import groups, order, ranks
-from trainlint.analysis.devices import device_arguments
+from trainlint.analysis.devices import device_arguments, device_calls
 from trainlint.analysis.events import Call, Store, Test
 from trainlint.analysis.trace import Trace
 from trainlint.analysis.values import Obj, Seq, Value, ancestors, string
@@ -21,7 +21,7 @@ def global_rank_as_device(trace: Trace, env: Environment) -> Iterator[Hazard]:
     if scripts and all(launch.nodes == 1 for launch in env.launches):
         return
     wide = next((launch.site for launch in env.launches if launch.nodes and launch.nodes > 1), None)
-    for call in (call for call in trace.of(Call) if call.keywords or call.kinds):
+    for call in device_calls(trace):
         for rank in (rank for value, _, _ in device_arguments(call) for rank in _global_ranks(value)):
             # With no group in sight, the caller may have spawned the processes itself.
             if (groups.joins(trace) or ranks.variable(rank)) and not _on_one_machine(trace, call):
