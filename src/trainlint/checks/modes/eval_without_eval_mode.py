@@ -22,13 +22,16 @@ def eval_without_eval_mode(trace: Trace, env: Environment) -> Iterator[Hazard]:
         layer = networks.mode_dependent_call(trace, forward)
         if layer is None and networks.is_seen(forward.network):
             continue
+        # Training may share the helper that makes the call, so the evaluation's own line is shown too.
+        stack = forward.call.context.stack
+        caller = stack[-1] if stack and stack[-1].context.loops == forward.call.context.loops != () else None
         effect = f"`{layer.subject}` behaves" if layer else "any dropout and batch normalisation in it behave"
         yield Hazard(
             forward.call,
             "error",
             f"`{forward.name}` is evaluated in training mode, so {effect} as in training and the results are off",
             f"call `{forward.name}.eval()` before this, and `{forward.name}.train()` before training goes on",
-            [(cause, "in training mode from here"), (layer, "depends on the mode")],
+            [(cause, "in training mode from here"), (caller, "called from here"), (layer, "depends on the mode")],
             "high" if layer else "medium",
         )
 
