@@ -63,7 +63,7 @@ scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 2)
 for step in range(6):
     ids = torch.randint(50, (4, 8), device=device)
     optimizer.zero_grad()
-    loss = nn.functional.cross_entropy(model(ids).transpose(1, 2), ids)
+    loss = nn.functional.cross_entropy(model(ids).flatten(0, 1), ids.flatten())
     loss.backward()
     scheduler.step()
     optimizer.step()

@@ -28,7 +28,7 @@ class Trial:
         assert Path("report.json").exists(), self.output
         report = json.loads(Path("report.json").read_text())
         self.findings, self.run = report["findings"], report["run"]
-        assert not self.run["probe_faults"]
+        assert not self.run["probe_faults"], self.output
 
     @property
     def verdicts(self):

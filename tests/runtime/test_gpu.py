@@ -1,5 +1,6 @@
 """What only a CUDA device can show. `make test-gpu` runs these."""
 
+import io
 import re
 import subprocess
 import sys
@@ -8,6 +9,8 @@ import pytest
 from programs import BAD_ID, BAD_LABEL, LOOP, TRANSFORMER, losses
 from projects import FIXTURES, ROOT
 from trials import Trial, bare
+
+from trainlint.diagnosis import signatures
 
 pytestmark = pytest.mark.gpu
 
@@ -21,12 +24,19 @@ def torch():
     return torch
 
 
+def first_cause(log):
+    signature = signatures.read(io.BytesIO(log.encode())).sightings[0].signature
+    assert not signature.vague
+    return signature
+
+
 def test_id_past_the_table_is_opaque_without_the_probe():
     done = bare(BAD_ID)
     print(done.stderr[-1500:])
     assert done.returncode != 0
     assert re.search("CUBLAS_STATUS|device-side assert", done.stderr)
     assert "123" not in done.stderr.splitlines()[-1]
+    assert "untied-embedding-size" in first_cause(done.stderr).rules
 
 
 def test_id_past_the_table_is_a_sentence_with_the_probe():
@@ -41,6 +51,7 @@ def test_void_label_is_opaque_without_the_probe():
     print(done.stderr[-1500:])
     assert done.returncode != 0
     assert re.search("device-side assert|CUDNN_STATUS|CUBLAS_STATUS", done.stderr)
+    assert first_cause(done.stderr).rules == ("label-out-of-range",)
 
 
 def test_void_label_is_a_sentence_with_the_probe():
@@ -112,8 +123,9 @@ def test_dilation_is_judged_by_the_cudnn_that_torch_loaded(torch):
 
 
 def test_losses_are_bit_identical():
-    watched = losses(Trial({"train.py": TRANSFORMER}).stdout)
-    assert len(watched) == 6
+    trial = Trial({"train.py": TRANSFORMER})
+    watched = losses(trial.stdout)
+    assert len(watched) == 6, trial.output
     assert watched == losses(bare(TRANSFORMER).stdout)
 
 

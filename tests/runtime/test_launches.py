@@ -174,8 +174,9 @@ with torch.device("meta"):
 if not ids.numel():
     model.cuda(1)
 """
-    trial = Trial({"train.py": program}, "--target", "cudnn=5.1", "train.py")
+    trial = Trial({"train.py": program}, "--target", "cudnn=5.1", "--ignore", "TRN201", "train.py")
     assert (trial.status, trial.run["ending"]) == (0, "finished"), trial.output
+    assert "TracerWarning" not in trial.output
 
 
 def test_rehearsal_of_a_cuda_only_program():
@@ -201,3 +202,10 @@ while True:
     trial = Trial({"train.py": program}, "--cpu", "--select", "TRN401", "--steps", "3", *TORCHRUN, "train.py")
     assert (trial.status, trial.run["steps"], trial.run["gpus"]) == (0, 3, None), trial.output
     assert "rehearsal" in trial.stdout and "no GPU was used" in trial.stdout
+
+
+def test_findings_cost_nothing_until_their_file_is_loaded_however_late():
+    program = LOOP + "import sys\nstep()\nprint('traced', sys.gettrace(), torch.zeros)\n__import__('la' + 'te')\n"
+    trial = Trial({"train.py": program, "late.py": "import torch\ntorch.zeros(1, device='cuda:7')\n"})
+    assert "traced None <built-in method zeros" in trial.stdout
+    assert trial.verdicts == [("hardcoded-device", "confirmed")]

@@ -106,9 +106,11 @@ def _skips_probe(command: list[str]) -> bool:
 
 
 def _environment(trial: Trial, findings: Sequence[Finding], folder: Path) -> dict[str, str]:
-    watched: dict[str, list[int]] = {}
+    watched: dict[str, dict[str, list[object]]] = {}
     for finding in findings:
-        watched.setdefault(os.path.realpath(finding.location.path), []).append(finding.location.line)
+        entry = watched.setdefault(os.path.realpath(finding.location.path), {"lines": [], "rules": []})
+        entry["lines"].append(finding.location.line)
+        entry["rules"].append(finding.rule)
     (folder / "watched.json").write_text(json.dumps(watched))
     settings = {
         "folder": str(folder),
@@ -117,7 +119,6 @@ def _environment(trial: Trial, findings: Sequence[Finding], folder: Path) -> dic
         "steps": trial.steps,
         "cpu": trial.cpu,
         "divert": bool(trial.steps or trial.timeout) and not trial.allow_writes,
-        "rules": sorted({finding.rule for finding in findings}),
     }
     return {
         **os.environ,

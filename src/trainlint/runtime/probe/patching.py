@@ -11,12 +11,16 @@ from . import core
 
 Hook = Callable[..., Any]
 _waiting: dict[str, list[Hook]] = {}
+_dormant: list[tuple[set[str], str, Hook]] = []
+on_any_import: list[Callable[[], None]] = []
 
 
 class _Finder:
     """Finds nothing itself. It makes the real loader call us when it is done."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        for listener in on_any_import:
+            listener()
         if name not in _waiting:
             return None
         others = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
@@ -37,22 +41,26 @@ class _Finder:
 sys.meta_path.insert(0, _Finder())
 
 
-def wanted(rules: Iterable[str]) -> bool:
-    return any(rule in core.settings["rules"] for rule in rules)
-
-
 def after_import(module: str, rules: Iterable[str] | None = None) -> Callable[[Hook], Hook]:
-    """Call with the module once it is imported. With `rules`, only if the run has a finding of one of them."""
+    """Call with the module once it is imported. With `rules`, only once a file with such a finding is in use too."""
 
     def register(install: Hook) -> Hook:
-        if rules is None or wanted(rules):
-            if module in sys.modules:
-                core.guarded(install)(sys.modules[module])
-            else:
-                _waiting.setdefault(module, []).append(install)
+        if rules is not None:
+            _dormant.append((set(rules), module, install))
+        elif module in sys.modules and module not in _waiting:
+            core.guarded(install)(sys.modules[module])
+        else:
+            _waiting.setdefault(module, []).append(install)
         return install
 
     return register
+
+
+def awaken(rules: Iterable[str]) -> None:
+    """Findings in scripts that this run never loads cost it nothing."""
+    for entry in [each for each in _dormant if each[0].intersection(rules)]:
+        _dormant.remove(entry)
+        after_import(entry[1])(entry[2])
 
 
 def replace(owner: Any, name: str, make: Callable[[Hook], Hook]) -> None:

@@ -7,24 +7,30 @@ import json
 import os
 import sys
 import threading
-import warnings
 from types import FrameType
 from typing import Any
 
 from .. import core
-from ..patching import Hook, observe, replace, wanted
+from ..patching import Hook, after_import, awaken, observe, on_any_import, replace
 
 with open(os.path.join(core.settings["folder"], "watched.json")) as _file:
-    _watched: dict[str, set[int]] = {path: set(lines) for path, lines in json.load(_file).items()}
-_pending = {(path, line) for path, lines in _watched.items() if path.endswith(".py") for line in lines}
+    _watched: dict[str, dict[str, list[Any]]] = json.load(_file)  # for each file, its findings' lines and rules
 _configs = {path for path in _watched if not path.endswith(".py")}
+_loaded: set[str] = set()
+_pending: set[tuple[str, int]] = set()  # the watched lines of loaded files that have not run yet
 _emit = core.guarded(core.emit)
 
 
 @functools.lru_cache(maxsize=None)
 def _watched_file(filename: str) -> str | None:
     path = core.user_path(filename)
-    return path if path in _watched else None
+    if path is None or path not in _watched:
+        return None
+    if path not in _loaded:
+        _loaded.add(path)
+        _pending.update((path, line) for line in _watched[path]["lines"])
+        awaken(_watched[path]["rules"])
+    return path
 
 
 def _on_call(frame: FrameType, event: str, arg: Any) -> Any:
@@ -33,15 +39,24 @@ def _on_call(frame: FrameType, event: str, arg: Any) -> Any:
 
 def _on_line(frame: FrameType, event: str, arg: Any) -> Any:
     place = (_watched_file(frame.f_code.co_filename) or "", frame.f_lineno)
-    if event == "exception" and place[1] in _watched[place[0]] and arg[0] is not StopIteration:
+    if event == "exception" and place[1] in _watched[place[0]]["lines"] and arg[0] is not StopIteration:
         _emit("raised", stack=[place], error=f"{arg[0].__name__}: {core.guarded(_first_line)(arg[1])}")
     elif event == "line" and place in _pending:
         _pending.discard(place)
         _emit("ran", always=True, stack=[place])
-    # Tracing slows every call, so it ends once the last watched line is over.
-    elif event == "line" and (not core.detailed() or (not _pending and place[1] not in _watched[place[0]])):
-        sys.settrace(None)
     return _on_line
+
+
+def _resume() -> None:
+    """Any import may bring a watched file."""
+    if sys.gettrace() is None and core.detailed():
+        sys.settrace(_on_call)
+
+
+def _rest(*args: Any, **kwargs: Any) -> None:
+    """Tracing slows every call, so once training is under way it goes on only for a line that has yet to run."""
+    if sys.gettrace() is _on_call and not (_pending and core.detailed()):
+        sys.settrace(None)
 
 
 def _first_line(message: object) -> str:
@@ -50,7 +65,7 @@ def _first_line(message: object) -> str:
 
 def _warned(message: object) -> None:
     stack = core.user_stack()[:1]
-    if stack and stack[0][1] in _watched.get(stack[0][0], ()):
+    if stack and stack[0][1] in _watched.get(stack[0][0], {}).get("lines", ()):
         core.emit("warning", stack=stack, text=_first_line(message))
 
 
@@ -65,16 +80,22 @@ def _noting(warn: Hook) -> Hook:
 
 
 def _opened(file: Any, *args: Any, **kwargs: Any) -> None:
-    path = os.path.realpath(file) if isinstance(file, (str, os.PathLike)) else None
+    path = os.path.realpath(file) if isinstance(file, (str, os.PathLike)) else ""
     if path in _configs:
+        awaken(_watched[path]["rules"])
         core.emit("opened", always=True, path=path)
 
 
-if _pending and sys.gettrace() is None:
-    threading.settrace(_on_call)
-    sys.settrace(_on_call)
-if _configs:
-    sys.addaudithook(lambda event, args: core.guarded(_opened)(*args) if event == "open" else None)
-if wanted(["deprecated-api"]):
+@after_import("warnings", rules=["deprecated-api"])
+def _warnings(warnings: Any) -> None:
     replace(warnings, "warn", _noting)
     observe(warnings, "_showwarnmsg", before=lambda shown: _warned(shown.message))  # those that come from C++
+
+
+if set(_watched) - _configs:
+    threading.settrace(_on_call)
+    _resume()
+    on_any_import.append(_resume)
+    after_import("torch")(lambda torch: observe(torch.autograd, "backward", before=_rest))
+if _configs:
+    sys.addaudithook(lambda event, args: core.guarded(_opened)(*args) if event == "open" else None)

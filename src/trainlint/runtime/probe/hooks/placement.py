@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from typing import Any
 
 from .. import core
-from ..patching import Hook, after_import, observe, replace, wanted
+from ..patching import Hook, after_import, observe, replace
 
 RULES = ("hardcoded-device", "hardcoded-first-device", "global-rank-as-device", "visible-devices-too-late")
 _FACTORIES = (
@@ -111,6 +110,9 @@ def _variable_set(environ: Any, key: str, value: str) -> None:
         core.emit("visible-devices", always=True, value=value, before=environ.get(key), cuda_started=started)
 
 
-if _REHEARSAL or wanted(RULES):
-    after_import("torch")(_install)
+@after_import("os", rules=RULES)
+def _variables(os: Any) -> None:
     observe(type(os.environ), "__setitem__", before=_variable_set)
+
+
+after_import("torch", rules=None if _REHEARSAL else RULES)(_install)

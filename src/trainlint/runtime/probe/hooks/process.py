@@ -24,14 +24,15 @@ def _snapshot() -> None:
     facts: dict[str, Any] = {"python": sys.version.split()[0], "torch": str(torch.__version__)}
     # Asking any earlier would start CUDA, which changes what the program may still do.
     if torch.cuda.is_initialized():
-        names = [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
+        # The public functions believe CUDA_VISIBLE_DEVICES, even if it was set too late to count.
+        names = [torch.cuda._get_device_properties(index).name for index in range(torch._C._cuda_getDeviceCount())]
         facts.update(cuda=torch.version.cuda, cudnn=cudnn_version(torch), gpus=", ".join(names))
     core.emit("environment", always=True, stack=[], **facts)
 
 
 def cudnn_version(torch: Any) -> str:
     """The library that torch really loaded. The number gained a digit with cuDNN 9."""
-    number = torch.backends.cudnn.version() or 0
+    number = torch._C._cudnn.getVersionInt() if torch.backends.cudnn.is_available() else 0
     major, rest = divmod(number, 10000 if number >= 90000 else 1000)
     return f"{major}.{rest // 100}.{rest % 100}" if number else ""
 

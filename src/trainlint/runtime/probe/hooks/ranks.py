@@ -7,7 +7,7 @@ import sys
 from typing import Any
 
 from .. import core
-from ..patching import after_import, note_creation, observe, wanted
+from ..patching import after_import, note_creation, observe
 
 _COLLECTIVES = (
     "barrier monitored_barrier all_reduce reduce broadcast broadcast_object_list gather gather_object all_gather"
@@ -87,5 +87,6 @@ def _local_rank(torch: Any) -> None:
         core.emit("local-rank", always=True, stack=[], index=int(given))
 
 
-if wanted(["all-ranks-save"]):
+@after_import("sys", rules=["all-ranks-save"])
+def _opened_files(_: Any) -> None:
     sys.addaudithook(_audited)
