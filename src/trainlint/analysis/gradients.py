@@ -1,6 +1,7 @@
 """What happens to gradients between two steps: they are computed, zeroed, clipped, or handled by hand."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Literal, NamedTuple
 
 from trainlint.analysis import order
@@ -114,11 +115,12 @@ def by_hand(trace: Trace) -> list[Event]:
             return [event.target, event.value]
         return [event.before, event.amount] if isinstance(event, Update) else []
 
+    is_gradient = cache(_is_gradient)
     return [
         event
         for event in trace.events
         if event.context.loops
-        and ((isinstance(event, Store) and string(event.key) == "grad") or any(map(_is_gradient, values(event))))
+        and ((isinstance(event, Store) and string(event.key) == "grad") or any(map(is_gradient, values(event))))
     ]
 
 

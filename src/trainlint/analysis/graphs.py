@@ -82,12 +82,16 @@ def may_be_without_autograd(event: Event) -> bool:
     )
 
 
-def summands(loss: Value, depth: int = _MAX_DEPTH) -> Iterator[Value]:
+def summands(loss: Value, depth: int = _MAX_DEPTH, seen: dict[Value, int] | None = None) -> Iterator[Value]:
     """A loss, and the tensors that were added up or averaged to give it, whatever they are called."""
+    seen = {} if seen is None else seen
     for leaf in leaves(loss):
+        if seen.get(leaf, -1) >= depth:
+            continue
+        seen[leaf] = depth
         parts = list(expanded(leaf))
         if any(map(_is_computed, parts)) and not any(map(cut_from, parts)):
             yield leaf
         op = leaf.op if isinstance(leaf, Obj) else ""
         for term in terms(leaf)[: 1 if op == "/" else None] if depth and op in ("+", "/", "call") else ():
-            yield from summands(term, depth - 1)
+            yield from summands(term, depth - 1, seen)

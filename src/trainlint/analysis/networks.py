@@ -99,7 +99,8 @@ def holds(whole: Value, part: Value) -> bool:
             leaf = leaf.operands[0]
         if leaf in wholes:
             return True
-    return any(each in leaves(part) for each in contents([whole]) if isinstance(each, Obj))
+    parts = {leaf for leaf in leaves(part) if isinstance(leaf, Obj)}
+    return not parts.isdisjoint(contents([whole]))
 
 
 def related(one: Value, other: Value) -> bool:

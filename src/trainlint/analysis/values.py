@@ -33,7 +33,8 @@ class Value:
     label = ""  # the first variable or attribute that it was assigned to
     via: Call | None = None  # for literals: the outermost call that supplied it, or let it default
     kinds: frozenset[str] = frozenset()
-    varies: bool | None = None  # kept here by `order.varies`, which is asked often
+    known_leaves: tuple[Value, ...] | None = None  # kept here by `leaves`, which is asked often
+    varies: bool | None = None  # kept here by `order.varies`, likewise
 
     def parts(self) -> tuple[Value, ...]:
         """The values that this one was made from."""
@@ -218,6 +219,8 @@ def leaves(value: Value) -> list[Value]:
     """All that a value may be."""
     if type(value) is not Choice and getattr(value, "op", "") != "either":
         return [value]
+    if value.known_leaves is not None:
+        return list(value.known_leaves)
     found: dict[Value, None] = {}
     pending, seen = [value], set()
     while pending:
@@ -228,6 +231,7 @@ def leaves(value: Value) -> list[Value]:
                 pending += reversed(each.parts())
         else:
             found[each] = None
+    value.known_leaves = tuple(found)
     return list(found)
 
 

@@ -1,7 +1,7 @@
 """What library names mean, from the tables in `rules/vocabulary/`."""
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 
 from trainlint import catalogue
 from trainlint.analysis.events import Call
@@ -86,5 +86,6 @@ def argument(call: Call, kind: str) -> Value | None:
     return vocabulary().argument(call, kind)
 
 
+@lru_cache(maxsize=2**16)
 def sounds_like(concept: str, text: str) -> bool:
     return vocabulary().sounds_like(concept, text)

@@ -41,7 +41,8 @@ def variable(m: Machine, name: str) -> Value:
             return Obj("unknown", name)
         frame = frame.parent
     module = m.frame.module
-    if value := imports.global_variable(m, module, name):
+    ready = module is m.main or name in module.resolved
+    if value := (module.cells.get(name) if ready else None) or imports.global_variable(m, module, name):
         return m.narrow(value)
     if name in _BUILTINS:
         return Ref(f"builtins.{name}")

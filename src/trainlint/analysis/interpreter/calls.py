@@ -25,9 +25,9 @@ from trainlint.sources.python import ir
 MAX_DEPTH = 14
 # Steps that one function may cost per linted file. It is always followed once. After that a short one is cheap, one
 # in the linted file is judged only through its calls, and one that handles the objects of training matters most.
-ALLOWANCE = 150
+ALLOWANCE = 100
 SHORT, SHORT_ALLOWANCE = 40, 1_500
-OWN_ALLOWANCE = 2_500
+OWN_ALLOWANCE = 600
 TRAINING_ALLOWANCE = 60_000
 _TRAINING_METHODS = frozenset({"backward", "step", "zero_grad", "parse_args"})
 _TRAINING = frozenset({"optimizer", "scheduler", "scaler", "loader", "tokenizer", "sampler"})
@@ -178,7 +178,7 @@ def _worth_following(m: Machine, event: Call, function: Func, leading: list[Valu
         return False
     spent, runs = m.spent.get(id(function.node), (0, 0))
     is_own = m.in_main and function.frame.module is m.main
-    if spent < (OWN_ALLOWANCE if is_own else SHORT_ALLOWANCE if spent <= SHORT * runs else ALLOWANCE):
+    if spent < (SHORT_ALLOWANCE if spent <= SHORT * runs else OWN_ALLOWANCE if is_own else ALLOWANCE):
         return True
     if spent >= TRAINING_ALLOWANCE or not m.is_training:
         return False
@@ -195,7 +195,7 @@ def _is_side_road(m: Machine, event: Call) -> bool:
     """Between two other files, a file that only defines models needs just the calls that build or compute something."""
     outer = next((each for each in reversed(m.context.stack) if each.site.document is not m.frame.document), None)
     guards = m.context.guards[len(outer.context.guards) :] if outer else ()
-    unlikely = sum(logic.expected(atom) is not outcome for atom, outcome in guards) > 2
+    unlikely = sum(logic.expected(atom) is not outcome for atom, outcome in guards) > 1
     return unlikely or (event.discarded and event.method != "__init__")
 
 

@@ -112,6 +112,8 @@ class Machine:
         first, wrote_yes, left_yes = self._attempt(before.assuming(condition, True), yes)
         second, wrote_no, left_no = self._attempt(before.assuming(condition, False), no)
         self.context = before
+        if not (wrote_yes or wrote_no) and left_yes is left_no is True:
+            return first, second
         for slot, (cells, _) in (wrote_yes | wrote_no).items():
             old = cells.get(slot[1])
             one = None if first is Exit.RAISE else wrote_yes[slot][1] if slot in wrote_yes else old
@@ -142,7 +144,8 @@ class Machine:
                 cells.pop(slot[1], None)
             else:
                 cells[slot[1]] = old
-        left = not isinstance(result, Exit) and self.terms.every(self.context.guards[len(context.guards) :])
+        added = self.context.guards[len(context.guards) :]
+        left = type(result) is not Exit and (not added or self.terms.every(added))
         return result, written, left
 
     def each(self, choice: Choice, action: Callable[[Value], Value]) -> Value:

@@ -6,7 +6,7 @@ from trainlint.analysis.events import Call, Event, Loop, Update
 from trainlint.analysis.gradients import backwards, made_by, shown
 from trainlint.analysis.graphs import carries, expanded, is_criterion_result, is_loss, may_be_without_autograd, summands
 from trainlint.analysis.schedules import is_batch_loop
-from trainlint.analysis.trace import Trace
+from trainlint.analysis.trace import Trace, per_trace
 from trainlint.analysis.values import Const, Dict, Obj, Seq, Value, ancestors
 from trainlint.checks.loop.recorded import on_line
 from trainlint.checks.registry import Hazard, check, verdict
@@ -55,13 +55,19 @@ def _tests_type(event: Event) -> bool:
     return any(each.op == "isinstance" or "is_tensor" in each.name for each, _ in event.context.guards)
 
 
+@per_trace
+def _parts_of_losses(trace: Trace) -> dict[Value, set[Value]]:
+    losses = {each.loss for each in backwards(trace)}
+    return {loss: {loss, *summands(loss), *filter(is_loss, expanded(loss))} for loss in losses}
+
+
 def _training_loop(trace: Trace, event: Event, amount: Value) -> Loop | None:
     """The loop whose backward pass is on this loss, unless it runs over the few micro-batches of one step."""
     for backward in backwards(trace):
         loops = order.shared_loops(backward.call, event)
         if not loops or backward.manager == "unknown" or not order.compatible(backward.call, event):
             continue
-        if carries(amount, {backward.loss, *summands(backward.loss), *filter(is_loss, expanded(backward.loss))}):
+        if carries(amount, _parts_of_losses(trace)[backward.loss]):
             stepped = [each.step.call.context.loops for each in accumulations(trace) if each.backward is backward]
             return next((loop for loop in reversed(loops) if all(loop in each for each in stepped)), None)
     return None
