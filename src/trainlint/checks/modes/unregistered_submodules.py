@@ -82,12 +82,16 @@ def _has_state(layer: Obj) -> bool:
 
 def _checked_arguments(trace: Trace, held: Value) -> list[Value]:
     """Arguments that are appended once `isinstance` has shown them to be modules."""
+    appends = (call for call in trace.methods("append") if call.receiver is held)
+    return [each for call in appends for each in _tested(call, True) if each in call.args and from_outside(each)]
+
+
+def _tested(call: Call, is_module: bool) -> list[Value]:
+    """The values that an `isinstance` test on the way to the call has shown to be modules, or not to be."""
     return [
         atom.operands[0]
-        for call in trace.methods("append")
-        if call.receiver is held
         for atom, outcome in call.context.guards
-        if outcome and atom.op == "isinstance" and atom.operands[0] in call.args and from_outside(atom.operands[0])
+        if outcome is is_module and atom.op == "isinstance"
         if all(isinstance(kind, Ref) and "network" in vocabulary().kinds(kind.name) for kind in atom.operands[1:])
     ]
 
@@ -106,7 +110,7 @@ def _handed_on(trace: Trace) -> set[Value]:
         if call.method in ("parameters", "named_parameters") and call.receiver:
             found.update(leaves(call.receiver))
         elif not (call.function or "keeps-plain" in call.kinds or isinstance(call.receiver, Seq | Dict)):
-            found.update(each for given in call.inputs() for each in _members(given))
+            found |= {each for given in call.inputs() for each in _members(given)}.difference(_tested(call, False))
     return found
 
 
