@@ -88,7 +88,12 @@ class Changes:
         return self._found[name]
 
     def of_symbol(self, name: str) -> Change | None:
-        return next((change for change in self._of(name) if not (change.keyword or change.when)), None)
+        changed = self._of(name)
+        return next((each for each in changed if not (each.keyword or each.when)), None) if changed else None
+
+    def concerns_calls(self, name: str) -> bool:
+        """A quick test of a method or a dotted name, before `of_call`."""
+        return name.rpartition(".")[2] in self._by_last_name
 
     def of_call(self, name: str, method: str) -> list[Change]:
         """The changes that only a call shows: to its keywords, or to a method."""

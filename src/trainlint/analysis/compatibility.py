@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from trainlint.analysis.api_changes import Change, changes
-from trainlint.analysis.events import Call, Event, Index, Store, Use
+from trainlint.analysis.events import Event, Index, Store, Use
 from trainlint.analysis.trace import Trace, per_trace
 from trainlint.analysis.values import Const, Obj, Ref, Seq, Value, ancestors, leaves, names, string
 from trainlint.analysis.vocabulary import sounds_like, vocabulary
@@ -46,13 +46,19 @@ def _symbols(trace: Trace) -> Iterator[ApiUse]:
 
 def _is_patched(trace: Trace, name: str) -> bool:
     """Whether the program supplies the name itself, as in `np.float = float`."""
-    stores = (store for each in trace.with_setup() for store in each.of(Store))
-    return any(isinstance(each.target, Ref) and f"{each.target.name}.{string(each.key)}" == name for each in stores)
+    return any(name in _patches(each) for each in trace.with_setup())
+
+
+@per_trace
+def _patches(trace: Trace) -> set[str]:
+    return {f"{each.target.name}.{string(each.key)}" for each in trace.of(Store) if isinstance(each.target, Ref)}
 
 
 def _calls(trace: Trace) -> Iterator[ApiUse]:
     document = trace.program.source.document
-    for call in (call for call in trace.of(Call) if call.site.document is document):
+    for call in trace.calls_named(changes().concerns_calls):
+        if call.site.document is not document:
+            continue
         for change in changes().of_call(call.name, call.method) if call.node and not call.function else ():
             passed = call.argument(change.keyword, change.position)
             if not change.keyword or (change.when == "omitted" and not passed and not call.more):

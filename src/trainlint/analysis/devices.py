@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from trainlint.analysis import order, ranks
 from trainlint.analysis.events import Call, Event, Store, Test
 from trainlint.analysis.logic import Facts
-from trainlint.analysis.trace import Trace, per_trace
+from trainlint.analysis.trace import Trace, in_order, per_trace
 from trainlint.analysis.values import Const, Dict, Obj, Ref, Seq, Value, ancestors, integer, names, string
 from trainlint.analysis.vocabulary import argument, sounds_like
 from trainlint.sources.config.tree import Entry, Node
@@ -91,9 +91,7 @@ def visibility_changes(trace: Trace) -> list[tuple[Event, Value]]:
 @per_trace
 def device_calls(trace: Trace) -> list[Call]:
     """The calls that may have `device_arguments`."""
-    return [
-        call for call in trace.of(Call) if not (_KINDS.isdisjoint(call.kinds) and _KEYWORDS.isdisjoint(call.keywords))
-    ]
+    return in_order(trace.calls_passing(_KEYWORDS), *map(trace.calls, _KINDS))
 
 
 @per_trace

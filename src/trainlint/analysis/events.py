@@ -29,7 +29,7 @@ class Context(NamedTuple):
     stack: tuple[Call, ...] = ()
 
     def assuming(self, condition: Obj, outcome: bool, guard: bool = True) -> Context:
-        atoms = tuple(logic.atoms(condition, outcome)) if condition.op in ("not", "and") else ((condition, outcome),)
+        atoms = logic.atoms(condition, outcome)
         facts = self.facts.copy()
         facts.update(atoms)
         return Context(facts, self.guards + atoms if guard else self.guards, self.loops, self.blocks, self.stack)

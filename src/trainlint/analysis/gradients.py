@@ -1,14 +1,25 @@
 """What happens to gradients between two steps: they are computed, zeroed, clipped, or handled by hand."""
 
 from collections.abc import Iterator
-from functools import cache
 from typing import Literal, NamedTuple
 
 from trainlint.analysis import order
 from trainlint.analysis.events import Call, Event, Loop, Store, Update
 from trainlint.analysis.optimization import constructor, is_resolved, role
 from trainlint.analysis.trace import Trace, contents, per_trace
-from trainlint.analysis.values import Bound, Const, Func, Obj, Value, ancestors, leaves, may_be_same, names, string
+from trainlint.analysis.values import (
+    Bound,
+    Const,
+    Func,
+    Obj,
+    Value,
+    ancestors,
+    leaves,
+    may_be_same,
+    names,
+    per_value,
+    string,
+)
 from trainlint.analysis.vocabulary import argument, sounds_like
 
 Manager = Literal["", "accelerate", "lightning", "unknown"]
@@ -86,7 +97,7 @@ def _plain(trace: Trace, call: Call, loss: Value) -> Backward:
 def zeroings(trace: Trace) -> list[Zeroing]:
     found = [Zeroing(call, call.receiver) for call in trace.methods("zero_grad")]
     found += [Zeroing(store, None) for store in trace.of(Store) if string(store.key) == "grad"]
-    for call in trace.of(Call):
+    for call in trace.calls_named(lambda name: "grad" in name or name in ("zero_", "fill_")):
         name = call.method or call.name
         in_place = name in ("zero_", "fill_") and call.receiver and _is_gradient(call.receiver)
         unseen = "grad" in name and name != "zero_grad" and not call.function and sounds_like("zeroing", name)
@@ -100,6 +111,7 @@ def clips(trace: Trace) -> list[Call]:
     return [call for call in trace.calls("clips") if not call.function]
 
 
+@per_value
 def _is_gradient(value: Value) -> bool:
     return any(isinstance(each, Obj) and each.name == "grad" for each in ancestors(value, stop=_MADE))
 
@@ -115,15 +127,15 @@ def by_hand(trace: Trace) -> list[Event]:
             return [event.target, event.value]
         return [event.before, event.amount] if isinstance(event, Update) else []
 
-    is_gradient = cache(_is_gradient)
     return [
         event
         for event in trace.events
         if event.context.loops
-        and ((isinstance(event, Store) and string(event.key) == "grad") or any(map(is_gradient, values(event))))
+        and ((isinstance(event, Store) and string(event.key) == "grad") or any(map(_is_gradient, values(event))))
     ]
 
 
+@per_value
 def models_of(optimizer: Value) -> list[Value]:
     """The modules whose `parameters()` an optimizer was given. Empty if that is not known."""
     given = [made.argument("params", 0) for leaf in leaves(optimizer) if (made := constructor(leaf))]

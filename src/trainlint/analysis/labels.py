@@ -7,7 +7,7 @@ from trainlint import catalogue
 from trainlint.analysis import order, tensors
 from trainlint.analysis.events import Call, Event, Store, Update
 from trainlint.analysis.tensors import call_of
-from trainlint.analysis.trace import Trace
+from trainlint.analysis.trace import Trace, in_order, per_trace
 from trainlint.analysis.values import Obj, Value, integer, leaves, may_be_same, string
 from trainlint.analysis.vocabulary import argument
 
@@ -23,7 +23,7 @@ class Loss(NamedTuple):
 
 
 def losses(trace: Trace) -> Iterator[Loss]:
-    for call in trace.of(Call):
+    for call in in_order(trace.calls("class-loss"), trace.layer_calls, trace.calls_passing(_LABEL_KEYWORDS)):
         criterion = call_of(call.callee, "class-criterion")
         if criterion or "class-loss" in call.kinds:
             maker = criterion or call
@@ -87,16 +87,20 @@ def _owner(value: Value) -> Value:
     return value.operands[0] if isinstance(value, Obj) and value.op == "attr" else value
 
 
-def _changes(trace: Trace, chain: list[Value]) -> list[Event]:
-    """The writes into any of these tensors, in order."""
+@per_trace
+def _writes(trace: Trace) -> list[tuple[Event, Value | None]]:
     writes: list[tuple[Event, Value | None]] = [
         (each, each.target) for each in trace.of(Store) if not each.is_attribute
     ]
     writes += [(each, each.before) for each in trace.of(Update)]
-    writes += [(each, each.receiver) for each in trace.of(Call) if each.method.endswith("_")]
+    return writes + [(each, each.receiver) for each in trace.of(Call) if each.method.endswith("_")]
+
+
+def _changes(trace: Trace, chain: list[Value]) -> list[Event]:
+    """The writes into any of these tensors, in order."""
     found, until = [], len(trace.events)
     for tensor in chain:
-        found += [event for event, target in writes if target is tensor and event.index < until]
+        found += [event for event, target in _writes(trace) if target is tensor and event.index < until]
         if copy := call_of(tensor, "copies-values"):  # later writes into the original do not reach a copy
             until = copy.index
     return sorted(found, key=lambda each: each.index)

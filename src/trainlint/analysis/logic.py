@@ -1,6 +1,6 @@
 """Conditions. Equal expressions are one object, so the same test has the same outcome twice."""
 
-from collections.abc import Iterator
+from typing import Any
 
 from trainlint.analysis.values import FALSE, TRUE, Choice, Const, Dict, Obj, Ref, Seq, Value, guess
 
@@ -9,9 +9,12 @@ Guard = tuple[Obj, bool]
 Facts = dict[Obj, bool]
 MAX_CHOICES = 8
 _MAX_DEPTH = 6
+_COMPOUND = frozenset({"not", "and", "=="})
 
 
 def key(value: Value) -> object:
+    if type(value) is Obj:
+        return value
     if isinstance(value, Const):
         return value.symbol or (type(value.value), value.value)
     if isinstance(value, Seq) and not value.rest and all(isinstance(item, Const | Ref) for item in value.items):
@@ -83,29 +86,30 @@ def is_constructed(value: Obj) -> bool:
     return value.op == "instance" or (value.op == "call" and value.name.rpartition(".")[2][:1].isupper())
 
 
-def atoms(condition: Obj, outcome: bool) -> Iterator[Guard]:
-    if condition.op == "not" or (condition.op == "and" and outcome):
-        for operand in condition.operands:
-            assert isinstance(operand, Obj)
-            yield from atoms(operand, outcome != (condition.op == "not"))
-    else:
-        yield condition, outcome
-
-
-def holds(condition: Value, facts: Facts, depth: int = _MAX_DEPTH) -> bool | None:
-    assert isinstance(condition, Obj)
-    known = facts.get(condition)
-    if known is not None or not facts or not depth:
-        return known
+def atoms(condition: Obj, outcome: bool) -> tuple[Guard, ...]:
+    """The simplest facts that follow from an outcome."""
+    operands: Any = condition.operands  # of `not` and `and`, always conditions
     if condition.op == "not":
-        inner = holds(condition.operands[0], facts, depth)
+        return atoms(operands[0], not outcome)
+    if condition.op == "and" and outcome:
+        return atoms(operands[0], True) + atoms(operands[1], True)
+    return ((condition, outcome),)
+
+
+def holds(condition: Obj, facts: Facts, depth: int = _MAX_DEPTH) -> bool | None:
+    known, op = facts.get(condition), condition.op
+    if known is not None or op not in _COMPOUND or not facts or not depth:
+        return known
+    operands: Any = condition.operands
+    if op == "not":
+        inner = holds(operands[0], facts, depth)
         return None if inner is None else not inner
-    if condition.op == "and":
-        first = holds(condition.operands[0], facts, depth - 1)
-        second = first is not False and holds(condition.operands[1], facts, depth - 1)
+    if op == "and":
+        first = holds(operands[0], facts, depth - 1)
+        second = first is not False and holds(operands[1], facts, depth - 1)
         return second if first or not second else None
-    if condition.op == "==" and _is_literal(condition.operands[1]):
-        subject = key(condition.operands[0])
+    if _is_literal(operands[1]):
+        subject = key(operands[0])
         for fact, outcome in facts.items():  # it equals some other literal
             if outcome and fact.op == "==" and _is_literal(fact.operands[1]) and key(fact.operands[0]) is subject:
                 return False
@@ -134,7 +138,8 @@ def narrow(value: Value, facts: Facts) -> Value:
     outcome = holds(value.condition, facts)
     if outcome is not None:
         return narrow(value.yes if outcome else value.no, facts)
-    yes, no = narrow(value.yes, facts), narrow(value.no, facts)
+    yes = narrow(value.yes, facts) if type(value.yes) is Choice else value.yes
+    no = narrow(value.no, facts) if type(value.no) is Choice else value.no
     return value if yes is value.yes and no is value.no else Choice(value.condition, yes, no)
 
 

@@ -1,6 +1,7 @@
 """The mode that a network is in when it runs, and whether autograd is recording."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Literal, NamedTuple
 
 from trainlint.analysis import networks, order
@@ -8,7 +9,7 @@ from trainlint.analysis.events import Call, Event, Loop, Store
 from trainlint.analysis.networks import Forward
 from trainlint.analysis.optimization import optimizer_steps
 from trainlint.analysis.trace import Trace, per_trace
-from trainlint.analysis.values import Const, Obj, Ref, Value, ancestors, leaves, names, string
+from trainlint.analysis.values import Const, Obj, Ref, Value, ancestors, leaves, names, origins, string
 from trainlint.analysis.vocabulary import argument, sounds_like, vocabulary
 
 Mode = Literal["train", "eval"]
@@ -24,8 +25,8 @@ class Switch(NamedTuple):
 @per_trace
 def _setters(trace: Trace) -> list[tuple[Value, Switch]]:
     found = [(store.target, Switch(store, None)) for store in trace.of(Store) if string(store.key) == "training"]
-    for call in trace.of(Call):
-        if call.receiver is None or call.function or not sounds_like("changes-mode", call.method):
+    for call in trace.calls_named(partial(sounds_like, "changes-mode")):
+        if call.receiver is None or call.function:
             continue
         flag = call.argument("mode", 0)
         mode: Mode | None = None
@@ -135,7 +136,7 @@ def precedes_backward(trace: Trace, event: Event) -> bool:
 
 def derives_from(value: Value, forward: Forward) -> bool:
     outputs = {each for leaf in leaves(forward.call.result) for each in (leaf, *_items(leaf)) if isinstance(each, Obj)}
-    return any(each in outputs for each in ancestors(value))
+    return not outputs.isdisjoint(origins(value))
 
 
 def _items(value: Value) -> list[Value]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from trainlint.analysis.events import Call, Event
 from trainlint.analysis.trace import Trace, contents, per_trace
-from trainlint.analysis.values import Const, Obj, Value, ancestors, leaves, names
+from trainlint.analysis.values import Const, Obj, Value, ancestors, leaves, names, per_value
 from trainlint.analysis.vocabulary import argument, sounds_like
 
 _PARTS = ("attr", "item", "element")
@@ -99,8 +99,12 @@ def holds(whole: Value, part: Value) -> bool:
             leaf = leaf.operands[0]
         if leaf in wholes:
             return True
-    parts = {leaf for leaf in leaves(part) if isinstance(leaf, Obj)}
-    return not parts.isdisjoint(contents([whole]))
+    return any(isinstance(leaf, Obj) and leaf in _held(whole) for leaf in leaves(part))
+
+
+@per_value
+def _held(whole: Value) -> frozenset[Value]:
+    return frozenset(contents([whole]))
 
 
 def related(one: Value, other: Value) -> bool:
@@ -109,9 +113,13 @@ def related(one: Value, other: Value) -> bool:
 
 
 def _wraps(outer: Value, inner: Value) -> bool:
+    return any(isinstance(leaf, Obj) and leaf in _built_from(outer) for leaf in leaves(inner))
+
+
+@per_value
+def _built_from(outer: Value) -> frozenset[Value]:
     made = [leaf for leaf in leaves(outer) if isinstance(leaf, Obj) and not leaf.name.startswith("copy.")]
-    inners = {leaf for leaf in leaves(inner) if isinstance(leaf, Obj)}
-    return any(each in inners for each in ancestors(*made))
+    return frozenset(ancestors(*made))
 
 
 def layers(trace: Trace, network: Value) -> Iterator[Obj]:

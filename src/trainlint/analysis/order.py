@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from trainlint.analysis import logic
 from trainlint.analysis.events import Event, Loop
 from trainlint.analysis.logic import Facts, Guard
-from trainlint.analysis.values import Choice, Obj, Value, ancestors, leaves
+from trainlint.analysis.values import Choice, Obj, Value, ancestors, leaves, per_value
 
 _PER_PASS = ("index", "carried", "element", "%")
 
@@ -46,11 +46,10 @@ def certain(event: Event, *given: Event | Facts) -> bool:
     return not extra_guards(event, *given)
 
 
+@per_value
 def varies(condition: Value) -> bool:
     """Whether a condition may differ from one pass of a loop to the next."""
-    if condition.varies is None:
-        condition.varies = any(isinstance(each, Obj) and each.op in _PER_PASS for each in ancestors(condition))
-    return condition.varies
+    return any(isinstance(each, Obj) and each.op in _PER_PASS for each in ancestors(condition))
 
 
 def is_periodic(condition: Value) -> bool:

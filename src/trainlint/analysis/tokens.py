@@ -112,7 +112,7 @@ def lookups(trace: Trace, table: Table) -> list[Call]:
 @per_trace
 def _layer_calls(trace: Trace) -> dict[Value, list[Call]]:
     found: dict[Value, list[Call]] = {}
-    for call in trace.of(Call):
+    for call in trace.layer_calls:
         if "table" in call.callee.kinds and call.args:
             found.setdefault(call.callee, []).append(call)
     return found

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, wraps
 from typing import Any, TypeVar
 
@@ -25,6 +26,15 @@ class Program:
         self.fragments: list[Trace] = []  # branches that no run took; order means nothing there
         self.imported = Trace(self, imported)  # the top-level statements of other modules that were needed
         self.partly_analysed = False
+
+    @cached_property
+    def constructions(self) -> dict[Value | None, list[Trace]]:
+        """The entries that ran an object's `__init__`."""
+        found: dict[Value | None, list[Trace]] = {}
+        for trace in self.traces:
+            if trace.receiver and trace.entry and trace.entry.node.name == "__init__":
+                found.setdefault(trace.receiver, []).append(trace)
+        return found
 
     def calls(self, kind: str) -> list[Call]:
         return [call for trace in (*self.traces, self.imported) for call in trace.calls(kind)]
@@ -55,13 +65,33 @@ class Trace:
 
     @cached_property
     def _index(self) -> dict[object, list[Any]]:
-        index: dict[object, list[Any]] = {}
+        index: dict[object, list[Any]] = defaultdict(list)
         for event in self.events:
-            index.setdefault(type(event), []).append(event)
-            if isinstance(event, Call):
-                for key in (*event.kinds, (event.method,)):
-                    index.setdefault(key, []).append(event)
+            index[type(event)].append(event)
+        for call in index[Call]:
+            for kind in call.kinds:
+                index[kind].append(call)
         return index
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Call]]:
+        index = defaultdict(list)
+        for call in self.of(Call):
+            index[call.method or call.name].append(call)
+        return index
+
+    @cached_property
+    def layer_calls(self) -> list[Call]:
+        """The calls of objects that the vocabulary knows, such as a layer or a criterion."""
+        return [
+            call
+            for call in self.of(Call)
+            if call.callee.kinds or (call.method == "forward" and call.receiver and call.receiver.kinds)
+        ]
+
+    @cached_property
+    def _with_keywords(self) -> list[Call]:
+        return [call for call in self.of(Call) if call.keywords]
 
     def of(self, kind: type[E]) -> list[E]:
         return self._index.get(kind, [])
@@ -71,17 +101,19 @@ class Trace:
         return self._index.get(kind, [])
 
     def methods(self, name: str) -> list[Call]:
-        return self._index.get((name,), [])
+        return self._by_name.get(name, [])
+
+    def calls_named(self, wanted: Callable[[str], bool]) -> list[Call]:
+        """The calls whose method, or else whose dotted name, is wanted."""
+        return in_order(*(calls for name, calls in self._by_name.items() if wanted(name)))
+
+    def calls_passing(self, keywords: Iterable[str]) -> list[Call]:
+        return [call for call in self._with_keywords if not call.keywords.keys().isdisjoint(keywords)]
 
     def with_setup(self) -> list[Trace]:
         """This trace, and those known to have run before it: top levels, and the constructor of `self`."""
-        top, *entries = self.program.traces
-        built = (
-            each
-            for each in entries
-            if self.receiver and each.receiver is self.receiver and each.entry and each.entry.node.name == "__init__"
-        )
-        return list(dict.fromkeys([self, *built, top, self.program.imported]))
+        built = self.program.constructions.get(self.receiver, ())
+        return list(dict.fromkeys([self, *built, self.program.traces[0], self.program.imported]))
 
     @cached_property
     def _handed_over(self) -> dict[Value, list[Call]]:
@@ -105,6 +137,11 @@ class Trace:
             return False
         kept = set(contents([each for each in (self.result, self.receiver) if each]))
         return any(leaf in kept or from_outside(leaf) for leaf in leaves(value))
+
+
+def in_order(*groups: list[Call]) -> list[Call]:
+    """The calls of several lists, once each."""
+    return sorted(set().union(*groups), key=lambda call: call.index) if any(groups) else []
 
 
 def per_trace(query: Callable[[Trace], T]) -> Callable[[Trace], T]:

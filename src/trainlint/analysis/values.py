@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from itertools import count
+from collections.abc import Callable, Iterator
+from functools import wraps
+from itertools import count, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from trainlint.sources.document import Site
 from trainlint.sources.python import ir
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from trainlint.analysis.events import Call, Context
 
 Scalar = bool | int | float | str | None
+T = TypeVar("T")
 clock = count()
 MAX_ANCESTORS = 400
 
@@ -34,7 +36,7 @@ class Value:
     via: Call | None = None  # for literals: the outermost call that supplied it, or let it default
     kinds: frozenset[str] = frozenset()
     known_leaves: tuple[Value, ...] | None = None  # kept here by `leaves`, which is asked often
-    varies: bool | None = None  # kept here by `order.varies`, likewise
+    answers: dict[object, Any] | None = None  # kept here by `per_value`
 
     def parts(self) -> tuple[Value, ...]:
         """The values that this one was made from."""
@@ -53,8 +55,8 @@ class Const(Value):
         return (self.symbol,) if self.symbol else ()
 
     def copy(self) -> Const:
-        twin = Const(None)
-        twin.__dict__.update(self.__dict__)
+        twin = Const(self.value, self.site, self.symbol)
+        twin.label, twin.via, twin.kinds = self.label, self.via, self.kinds
         return twin
 
     def soft(self, name: str) -> Const:
@@ -242,14 +244,33 @@ def may_be_same(one: Value, other: Value) -> bool:
 def ancestors(*values: Value, stop: frozenset[str] = frozenset()) -> Iterator[Value]:
     """The values, and all that they were computed from, nearest first. It does not look behind the ops in `stop`."""
     pending, seen = list(values), set(values)
-    for index, each in enumerate(pending):
-        if index == MAX_ANCESTORS:
-            return
+    for each in islice(pending, MAX_ANCESTORS):
         yield each
-        if not (isinstance(each, Obj) and each.op in stop):
-            fresh = [part for part in each.parts() if part not in seen]
-            seen.update(fresh)
-            pending += fresh
+        for part in each.parts() if type(each) is not Obj else () if each.op in stop else each.operands:
+            if part not in seen:
+                seen.add(part)
+                pending.append(part)
+
+
+def per_value(query: Callable[[Value], T]) -> Callable[[Value], T]:
+    """Compute a query once for each value. Only for checks: the interpreter still changes values."""
+
+    @wraps(query)
+    def cached(value: Value) -> T:
+        if value.answers is None:
+            value.answers = {}
+        if query not in value.answers:
+            value.answers[query] = query(value)
+        result: T = value.answers[query]
+        return result
+
+    return cached
+
+
+@per_value
+def origins(value: Value) -> frozenset[Value]:
+    """`ancestors` as a set, for a value that is asked about again and again."""
+    return frozenset(ancestors(value))
 
 
 def guess(value: Value | None) -> Const | None:

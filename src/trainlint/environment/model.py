@@ -29,6 +29,7 @@ class Environment:
     pinned: list[Setup]  # alternatives; never empty
     target: Target
     launches: list[Launch] = field(default_factory=list)
+    _below: dict[tuple[str, str], bool] = field(default_factory=dict, init=False)  # checks ask for every trace
 
     @property
     def setups(self) -> list[Setup]:
@@ -42,5 +43,7 @@ class Environment:
         return list(dict.fromkeys(filter(None, found)))
 
     def certainly_below(self, library: str, version: str) -> bool:
-        pins = self.pins(library)
-        return bool(pins) and not any(pin.admits_from(version) for pin in pins)
+        if (library, version) not in self._below:
+            pins = self.pins(library)
+            self._below[library, version] = bool(pins) and not any(pin.admits_from(version) for pin in pins)
+        return self._below[library, version]

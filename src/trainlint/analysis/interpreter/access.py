@@ -35,8 +35,8 @@ _BUILTINS = frozenset(dir(builtins)) | {"exit", "quit", "xrange"}
 def variable(m: Machine, name: str) -> Value:
     frame: Frame | None = m.frame
     while frame and frame.parent:
-        if name in frame.cells:
-            return m.narrow(frame.cells[name])
+        if local := frame.cells.get(name):
+            return m.narrow(local) if type(local) is Choice else local
         if frame.function and name in frame.function.node.assigned:
             return Obj("unknown", name)
         frame = frame.parent

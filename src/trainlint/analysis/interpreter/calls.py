@@ -2,7 +2,7 @@
 
 from trainlint.analysis import logic
 from trainlint.analysis.events import Call, Context
-from trainlint.analysis.interpreter.machine import Machine
+from trainlint.analysis.interpreter.machine import Machine, models_of
 from trainlint.analysis.values import (
     NONE,
     Bound,
@@ -90,8 +90,8 @@ def _library(m: Machine, event: Call) -> Value:
         if not m.is_training:
             shown = event.method in _TRAINING_METHODS or (event.method == "eval" and m.in_main)
             m.is_training = shown or not _TRAINING.isdisjoint(event.kinds)
-        for key in (event.name or f".{event.method}", *sorted(event.kinds)):
-            if (modelled := m.models.get(key)) and (value := modelled(m, event)):
+        for modelled in models_of(event.name, event.method):
+            if value := modelled(m, event):
                 event.understood = True
                 return value
     return result_of(event)

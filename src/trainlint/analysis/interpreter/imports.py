@@ -37,12 +37,18 @@ def note_use(m: Machine, symbol: Ref, node: ir.Node, how: str) -> None:
 
 def _resolve(m: Machine, dotted: str, level: int) -> Value:
     here = m.frame.module.path
+    # Paths are slow to compare, and every linted file resolves the imports of its neighbours anew.
+    key = "import", str(here), dotted, level, () if level else tuple(map(str, m.search_path))
+    path = m.modules.workspace.memo(key, lambda: _find(m, here, dotted, level))
+    return _load(m, path) if path else Obj() if level else Ref(dotted)
+
+
+def _find(m: Machine, here: Path, dotted: str, level: int) -> Path | None:
+    if level > len(here.parents):
+        return None
     if level:
-        if level > len(here.parents):
-            return Obj()
         package = here.parents[level - 1]
-        path = m.modules.find([package], dotted) if dotted else _package(m, package)
-        return _load(m, path) if path else Obj()
+        return m.modules.find([package], dotted) if dotted else _package(m, package)
     top = dotted.partition(".")[0]
     folders = list(dict.fromkeys([*m.search_path, *m.modules.search_path(here)]))
     if top in m.vocabulary.libraries or top in sys.stdlib_module_names:
@@ -55,8 +61,7 @@ def _resolve(m: Machine, dotted: str, level: int) -> Value:
             and found.suffix == ".py"
             and found != here
         ]
-    path = m.modules.find(folders, dotted)
-    return _load(m, path) if path else Ref(dotted)
+    return m.modules.find(folders, dotted)
 
 
 def _package(m: Machine, folder: Path) -> Path:
@@ -64,13 +69,13 @@ def _package(m: Machine, folder: Path) -> Path:
 
 
 def _load(m: Machine, path: Path) -> Module:
-    if path not in m.loaded:
+    if (name := str(path)) not in m.loaded:
         try:
             source = m.modules.load(path) if path.suffix == ".py" else None
         except Unreadable:  # reported when that file itself is checked
             source = None
-        m.loaded[path] = Module(path, source)
-    return m.loaded[path]
+        m.loaded[name] = Module(path, source)
+    return m.loaded[name]
 
 
 def member(m: Machine, module: Value, name: str) -> Value | None:
@@ -79,8 +84,7 @@ def member(m: Machine, module: Value, name: str) -> Value | None:
     if not isinstance(module, Module):
         return None
     found = global_variable(m, module, name)
-    folder = package_folder(module.path)
-    if found is None and folder and (path := m.modules.child(folder, name)):
+    if found is None and (folder := package_folder(module.path)) and (path := m.modules.child(folder, name)):
         return _load(m, path)
     return found
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import Enum
+from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
@@ -40,7 +41,7 @@ class Machine:
         self.vocabulary = vocabulary()
         self.terms = logic.Terms()
         self.main = Module(path, modules.load(path))
-        self.loaded = {path: self.main}
+        self.loaded = {str(path): self.main}
         self.search_path = list(modules.search_path(path))
         self.frame = Frame(self.main, self.main.cells)
         self.context = Context({})
@@ -68,11 +69,12 @@ class Machine:
         return value
 
     def run(self, block: list[ir.Stmt]) -> Exit | None:
-        for index, statement in enumerate(block):
+        remaining = iter(block)
+        for statement in remaining:
             self.seen.add(id(statement))
             ending: Exit | None = self.handlers[type(statement)](self, statement)
             if ending:
-                self.skip(block[index + 1 :])
+                self.skip(list(remaining))
                 return ending
         return None
 
@@ -171,6 +173,12 @@ def handles(kind: type) -> Callable[[H], H]:
         return handler
 
     return register
+
+
+@cache
+def models_of(name: str, method: str) -> list[Callable[[Machine, Call], Value | None]]:
+    keys = (name or f".{method}", *sorted(vocabulary().kinds(name, method)))
+    return [Machine.models[key] for key in keys if key in Machine.models]
 
 
 def model(*keys: str) -> Callable[[H], H]:

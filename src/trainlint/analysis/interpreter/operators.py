@@ -65,8 +65,10 @@ def apply(m: Machine, op: str, operands: list[Value]) -> Value:
 
 def fold(m: Machine, op: str, function: Callable[..., Any] | None, operands: list[Value]) -> Value:
     """Apply a pure function of ours to the program's literals."""
+    if not (function and all(map(_may_be_known, operands))):
+        return m.terms.make(op, *operands)
     choices = [at for at, each in enumerate(operands) if isinstance(each, Choice)]
-    if function and len(choices) == 1 and sum(isinstance(each, Const) for each in operands) == len(operands) - 1:
+    if len(choices) == 1 and sum(isinstance(each, Const) for each in operands) == len(operands) - 1:
         at = choices[0]
         choice = operands[at]
         assert isinstance(choice, Choice)
@@ -90,14 +92,18 @@ def fold(m: Machine, op: str, function: Callable[..., Any] | None, operands: lis
     return term
 
 
-def _compute(function: Callable[..., Any] | None, operands: list[Value]) -> Const | None:
+def _may_be_known(value: Value) -> bool:
+    return value.guess is not None if type(value) is Obj else isinstance(value, Const | Choice)
+
+
+def _compute(function: Callable[..., Any], operands: list[Value]) -> Const | None:
     arguments = []
     for each in operands:
         if (known := guess(each)) is None:
             return None
         arguments.append(known.value)
     try:
-        result = function(*arguments) if function else ...
+        result = function(*arguments)
     except (ArithmeticError, TypeError, ValueError, LookupError, AttributeError):
         return None
     too_big = len(result) > _MAX_TEXT if isinstance(result, str) else isinstance(result, int) and abs(result) > 2**63

@@ -13,8 +13,8 @@ FIRST_RELEASE = "2.6"  # in which `weights_only` defaults to True
 
 @check("weights-only-default")
 def weights_only_default(trace: Trace, env: Environment) -> Iterator[Hazard]:
-    reached = reaches(env, "torch", FIRST_RELEASE)
-    for load in default_loads(trace) if reached else ():
+    for load in default_loads(trace):
+        reached = reaches(env, "torch", FIRST_RELEASE)
         if reached and (evidence := holds_object(trace, load)) and not relaxes_loading(trace):
             yield Hazard(
                 load,

@@ -16,6 +16,8 @@ _ADVICE = f"{_BOTH}, or launch with `torchrun` and read the `LOCAL_RANK` variabl
 
 @check("local-rank-flag")
 def local_rank_flag(trace: Trace, env: Environment) -> Iterator[Hazard]:
+    if not _parses(trace):
+        return
     options = [*trace.methods("add_argument"), *trace.program.imported.methods("add_argument")]
     declared = {string(flag): call for call in options for flag in call.args}
     own = declared.get(UNDERSCORED) or declared.get(DASHED)

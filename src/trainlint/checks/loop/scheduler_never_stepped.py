@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from trainlint.analysis.events import Call, Store
 from trainlint.analysis.gradients import shown
-from trainlint.analysis.optimization import constructor, optimizer_of, role, scheduler_steps, steps_of
+from trainlint.analysis.optimization import constructor, optimizer_of, optimizer_steps, role, scheduler_steps, steps_of
 from trainlint.analysis.trace import Trace, contents, from_outside
 from trainlint.analysis.values import Const, Func, Obj, Value, guess, leaves, may_be_same
 from trainlint.analysis.vocabulary import sounds_like
@@ -15,7 +15,7 @@ from trainlint.recording import Recording, Verdict, confirmed, not_observed, num
 
 @check("scheduler-never-stepped")
 def scheduler_never_stepped(trace: Trace, env: Environment) -> Iterator[Hazard]:
-    for scheduler in _built(trace):
+    for scheduler in _built(trace) if optimizer_steps(trace) else ():
         optimizer, known = optimizer_of(trace, scheduler)
         steps = [step.call for step in steps_of(trace, optimizer) if step.call.context.loops] if optimizer else []
         if known and steps and not trace.outlives(scheduler) and not _may_be_stepped(trace, scheduler):

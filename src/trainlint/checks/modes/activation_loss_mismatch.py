@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from trainlint.analysis import logic, networks, order
 from trainlint.analysis.activations import Producer, kinds_of, producers
 from trainlint.analysis.events import Call
-from trainlint.analysis.trace import Trace
+from trainlint.analysis.trace import Trace, in_order
 from trainlint.analysis.values import may_be_same
 from trainlint.checks.registry import Hazard, check, verdict
 from trainlint.environment.model import Environment
@@ -39,7 +39,7 @@ _LOSSES = frozenset(loss for loss, _ in _MISMATCHES)
 
 @check("activation-loss-mismatch")
 def activation_loss_mismatch(trace: Trace, env: Environment) -> Iterator[Hazard]:
-    for call in trace.of(Call):
+    for call in in_order(trace.layer_calls, *map(trace.calls, _LOSSES)):
         loss, given = min(kinds_of(trace, call) & _LOSSES, default=""), call.argument("input", 0)
         if not (loss and given) or _is_one_option(trace, call):
             continue

@@ -23,9 +23,8 @@ def position_overflow(trace: Trace, env: Environment) -> Iterator[Hazard]:
     for model in trace.calls("pretrained-model"):
         if not any(map(model.argument, ("config", "ignore_mismatched_sizes"))):
             yield from _library_table(trace, model, model.result, pretrained.fact(model, "positions"))
-    for call in trace.of(Call):
-        given = call.argument("config", 0) if call.name.startswith("transformers.") else None
-        if config := call_of(given, "limits-positions"):
+    for call in trace.calls_named(lambda name: name.startswith("transformers.")):
+        if config := call_of(call.argument("config", 0), "limits-positions"):
             yield from _library_table(trace, config, call.result, integer(argument(config, "limits-positions")))
 
 
