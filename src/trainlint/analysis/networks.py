@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from trainlint.analysis.events import Call, Event
-from trainlint.analysis.trace import Trace, contents, per_trace
+from trainlint.analysis.trace import Trace, contents, held, per_trace
 from trainlint.analysis.values import Const, Obj, Value, ancestors, leaves, names, per_value
 from trainlint.analysis.vocabulary import argument, sounds_like
 
@@ -99,12 +99,7 @@ def holds(whole: Value, part: Value) -> bool:
             leaf = leaf.operands[0]
         if leaf in wholes:
             return True
-    return any(isinstance(leaf, Obj) and leaf in _held(whole) for leaf in leaves(part))
-
-
-@per_value
-def _held(whole: Value) -> frozenset[Value]:
-    return frozenset(contents([whole]))
+    return any(isinstance(leaf, Obj) and leaf in held(whole) for leaf in leaves(part))
 
 
 def related(one: Value, other: Value) -> bool:

@@ -8,7 +8,7 @@ from functools import cached_property, wraps
 from typing import Any, TypeVar
 
 from trainlint.analysis.events import Call, Event
-from trainlint.analysis.values import Bound, Dict, Func, Obj, Seq, Value, leaves
+from trainlint.analysis.values import Bound, Dict, Func, Obj, Seq, Value, leaves, per_value
 from trainlint.sources.document import Site
 from trainlint.sources.python.modules import Source
 
@@ -62,6 +62,7 @@ class Trace:
         self.receiver = receiver
         self.result = result
         self.derived: dict[object, Any] = {}
+        self._escapes: dict[Value, list[Call]] = {}
 
     @cached_property
     def _index(self) -> dict[object, list[Any]]:
@@ -116,20 +117,22 @@ class Trace:
         return list(dict.fromkeys([self, *built, self.program.traces[0], self.program.imported]))
 
     @cached_property
-    def _handed_over(self) -> dict[Value, list[Call]]:
-        found: dict[Value, list[Call]] = {}
+    def _handed_over(self) -> dict[frozenset[Value], list[Call]]:
+        """For each set of values that unseen code can reach, the calls that hand it over."""
+        found = defaultdict(list)
         for call in self.of(Call):
             if not call.understood and "harmless" not in call.kinds:
-                owner = call.receiver or call.callee
-                # An unseen method can reach all that its object holds.
-                held = [part for part in contents([owner]) if part not in leaves(owner)] if _is_project(owner) else []
-                for value in {*contents(call.inputs()), *held}:
-                    found.setdefault(value, []).append(call)
+                for reached in (_within(call.receiver or call.callee), *map(held, call.inputs())):
+                    found[reached].append(call)
         return found
 
     def escapes(self, value: Value) -> list[Call]:
         """The calls that give the value to code which cannot be seen, and may have done anything with it."""
-        return [call for leaf in leaves(value) for call in self._handed_over.get(leaf, ())]
+        if value not in self._escapes:
+            options = leaves(value)
+            handed = (calls for reached, calls in self._handed_over.items() if not reached.isdisjoint(options))
+            self._escapes[value] = in_order(*handed)
+        return self._escapes[value]
 
     def outlives(self, value: Value) -> bool:
         """Whether code outside this trace can reach the value: through the result, `self` or an argument."""
@@ -164,8 +167,16 @@ def from_outside(value: Value) -> bool:
     return isinstance(value, Obj) and value.op in ("parameter", "global", "unknown")
 
 
-def _is_project(value: Value) -> bool:
-    return any(isinstance(each, Bound) or (isinstance(each, Obj) and each.cls) for each in leaves(value))
+@per_value
+def held(value: Value) -> frozenset[Value]:
+    return frozenset(contents([value]))
+
+
+@per_value
+def _within(owner: Value) -> frozenset[Value]:
+    """An unseen method of the project's can reach all that its object holds."""
+    is_project = any(isinstance(each, Bound) or (isinstance(each, Obj) and each.cls) for each in leaves(owner))
+    return held(owner).difference(leaves(owner)) if is_project else frozenset()
 
 
 def contents(values: list[Value], depth: int = 3) -> Iterator[Value]:

@@ -141,9 +141,9 @@ class Dict(Value):
 class Module(Value):
     """A file of the project, or a folder without `__init__.py`."""
 
-    def __init__(self, path: Path, source: Source | None) -> None:
+    def __init__(self, path: Path, source: Source | None = None) -> None:
         self.path = path
-        self.source = source
+        self.source = source  # read when a name in it is first needed
         self.cells = Cells()
         self.ran: set[int] = set()  # its statements that have been run
         self.resolved: set[str] = set()  # the names for which that has been done

@@ -1,6 +1,7 @@
 """Imports. Another module's statements run only when a name that they touch is needed."""
 
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from trainlint.analysis.api_changes import changes
@@ -10,6 +11,8 @@ from trainlint.analysis.values import Const, Module, Obj, Ref, Value
 from trainlint.errors import Unreadable
 from trainlint.sources.python import ir
 from trainlint.sources.python.modules import package_folder
+
+MAX_STARS = 200  # modules that are searched for one name through `import *`
 
 
 @handles(ir.Import)
@@ -70,11 +73,7 @@ def _package(m: Machine, folder: Path) -> Path:
 
 def _load(m: Machine, path: Path) -> Module:
     if (name := str(path)) not in m.loaded:
-        try:
-            source = m.modules.load(path) if path.suffix == ".py" else None
-        except Unreadable:  # reported when that file itself is checked
-            source = None
-        m.loaded[name] = Module(path, source)
+        m.loaded[name] = Module(path)
     return m.loaded[name]
 
 
@@ -83,18 +82,24 @@ def member(m: Machine, module: Value, name: str) -> Value | None:
         return Ref(f"{module.name}.{name}")
     if not isinstance(module, Module):
         return None
-    found = global_variable(m, module, name)
-    if found is None and (folder := package_folder(module.path)) and (path := m.modules.child(folder, name)):
-        return _load(m, path)
-    return found
+    if found := _own_variable(m, module, name):
+        return found
+    if (folder := package_folder(module.path)) and (path := m.modules.child(folder, name)):
+        # After `from .unet import *`, the package's `unet` may be the function in that file.
+        child = _load(m, path)
+        _run_statements(m, module, "*")
+        return (child in module.stars and _own_variable(m, child, name)) or child
+    return global_variable(m, module, name)
+
+
+def _own_variable(m: Machine, module: Module, name: str) -> Value | None:
+    _run_statements(m, module, name)
+    return module.cells.get(name)
 
 
 def global_variable(m: Machine, module: Module, name: str, seen: set[Module] | None = None) -> Value | None:
-    if name not in module.resolved:
-        module.resolved.add(name)
-        _run_statements(m, module, name)
-    if name in module.cells:
-        return module.cells[name]
+    if found := _own_variable(m, module, name):
+        return found
     if name == "__name__":
         return Const("__main__" if module is m.main else module.path.stem)
     if name == "__file__":
@@ -107,7 +112,7 @@ def global_variable(m: Machine, module: Module, name: str, seen: set[Module] | N
             full = f"{star.name}.{name}"
             if changes().of_symbol(full) or changes().of_call(full, "") or m.vocabulary.kinds(full) - {"harmless"}:
                 return Ref(full)
-        elif isinstance(star, Module) and star not in seen and not name.startswith("_"):
+        elif isinstance(star, Module) and star not in seen and not name.startswith("_") and len(seen) < MAX_STARS:
             seen.add(star)
             if found := global_variable(m, star, name, seen):
                 return found
@@ -115,7 +120,13 @@ def global_variable(m: Machine, module: Module, name: str, seen: set[Module] | N
 
 
 def _run_statements(m: Machine, module: Module, name: str) -> None:
-    if module is m.main or not module.source:
+    if name in module.resolved or module is m.main:
+        return
+    if not module.resolved and module.path.suffix == ".py":
+        with suppress(Unreadable):  # reported when that file itself is checked
+            module.source = m.modules.load(module.path)
+    module.resolved.add(name)
+    if not module.source:
         return
     code = module.source.module
     for index in code.touching.get(name, ()):

@@ -10,6 +10,7 @@ from trainlint.analysis.values import Cells, Choice, Const, Dict, Frame, Obj, Se
 from trainlint.sources.python import ir
 
 MAX_UNROLLED = 6
+MAX_COPIES = 18  # of a body, through loops that are unrolled within one another
 
 
 def _known_items(subject: Value) -> list[Value] | None:
@@ -86,13 +87,15 @@ def _iterate(
         return body()
 
     items = _known_items(subject) if m.steps < m.step_limit else None
-    if items is None:
+    if items is None or m.copies * len(items) > MAX_COPIES:
         _repeat(m, node, subject, assigned, lambda loop: run(pass_value(m, subject, loop)))
         return False
-    context = m.context
+    context, copies = m.context, m.copies
+    m.copies *= len(items)
     for each in items:
         run(each)
         m.context = context
+    m.copies = copies
     return True
 
 

@@ -53,6 +53,7 @@ class Machine:
         # What bounds the work.
         self.steps = 0
         self.step_limit = 0
+        self.copies = 1  # how often unrolled loops repeat the present statement
         self.spent: dict[int, tuple[int, int]] = {}  # for each function, its steps and its runs
         self.is_training = False  # whether anything so far shows a program that trains or evaluates
         self.exhausted = False

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from trainlint.analysis import order
 from trainlint.analysis.events import Call, Loop
 from trainlint.analysis.gradients import backwards, by_hand, hidden_uses, shown, zeroings
-from trainlint.analysis.optimization import is_resolved, role, scheduler_steps, steps_of
+from trainlint.analysis.optimization import is_resolved, optimizer_steps, role, scheduler_steps, steps_of
 from trainlint.analysis.trace import Trace
 from trainlint.analysis.values import Value
 from trainlint.analysis.vocabulary import sounds_like
@@ -16,7 +16,8 @@ from trainlint.recording import Recording, Verdict, confirmed, not_observed
 
 @check("missing-optimizer-step")
 def missing_optimizer_step(trace: Trace, env: Environment) -> Iterator[Hazard]:
-    for zero, optimizer in zeroings(trace):
+    stepped = {step.subject for step in optimizer_steps(trace)}
+    for zero, optimizer in (each for each in zeroings(trace) if each.subject not in stepped):
         loop = order.innermost(zero)
         if not (loop and optimizer) or role(trace, optimizer) != "optimizer" or _may_step(trace, optimizer, loop):
             continue

@@ -41,7 +41,7 @@ _LOSSES = frozenset(loss for loss, _ in _MISMATCHES)
 def activation_loss_mismatch(trace: Trace, env: Environment) -> Iterator[Hazard]:
     for call in in_order(trace.layer_calls, *map(trace.calls, _LOSSES)):
         loss, given = min(kinds_of(trace, call) & _LOSSES, default=""), call.argument("input", 0)
-        if not (loss and given) or _is_one_option(trace, call):
+        if not (loss and given):
             continue
         options = [each for each in producers(trace, given) if order.compatible(each.facts, call)]
         for option in options:
@@ -49,6 +49,7 @@ def activation_loss_mismatch(trace: Trace, env: Environment) -> Iterator[Hazard]
                 (loss, option.kind) in _MISMATCHES
                 and _is_reached(option, options, loss)
                 and not _changed_in_place(trace, option)
+                and not _is_one_option(trace, call)
             ):
                 effect, advice = _MISMATCHES[loss, option.kind]
                 name = networks.Forward(call, call.callee).name

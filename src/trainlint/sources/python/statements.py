@@ -18,7 +18,7 @@ class Lowerer(ExpressionLowerer):
         self.incremented: set[str] = set()
 
     def module(self, tree: cst.Module, reserved: list[int], old_prints: list[int]) -> ir.Module:
-        body = self._body(tree.body)
+        body = [part for statement in self._body(tree.body) for part in _apart(statement)]
         touching: dict[str, list[int]] = {}
         for index, statement in enumerate(body):
             for name in dict.fromkeys(_touched([statement])):
@@ -275,6 +275,14 @@ class Lowerer(ExpressionLowerer):
         self.scope = outer
         bases = [argument.value for argument in arguments if not argument.keyword]
         return [ir.Class(*span, node.name.value, bases, decorators, body)]
+
+
+def _apart(node: ir.Stmt) -> Block:
+    """Lazy packages list hundreds of imports under `if TYPE_CHECKING:`, and needing one must not run them all."""
+    if not (isinstance(node, ir.If) and ir.last_name(node.test) == "TYPE_CHECKING"):
+        return [node]
+    sides: list[tuple[Block, Block]] = [*(([each], []) for each in node.body), ([], node.orelse)]
+    return [ir.If(node.start, node.end, node.test, *each) for each in sides]
 
 
 def _same(left: ir.Expr, right: ir.Expr) -> bool:
