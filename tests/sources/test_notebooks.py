@@ -31,6 +31,7 @@ def test_cells_are_one_program_and_a_broken_one_hides_nothing():
     [
         "%matplotlib inline",
         "!wget a \\\n  b",
+        "!python run.py --sizes \\\n  org/bert_L-10_H-512 \\\n  08",
         "files = !ls",
         "torch.load?",
         "if x:\n    !ls $x",
@@ -40,6 +41,16 @@ def test_cells_are_one_program_and_a_broken_one_hides_nothing():
 )
 def test_magics_do_not_get_in_the_way(magic):
     assert found("%%bash\nx.cuda(1) (", f"%%time\n{magic}\n%time x.cuda(1)") == [(2, magic.count("\n") + 3, "TRN401")]
+
+
+def test_a_cell_that_is_indented_throughout_keeps_its_columns():
+    (finding,) = lint({"a.ipynb": notebook("\n  # moved here\n  if x:\n      x.cuda(1)\n  y = 2")})
+    assert (finding.code, finding.location.line, finding.location.column) == ("TRN401", 4, 7)
+
+
+def test_the_last_value_of_a_cell_is_shown_and_not_dropped():
+    make = "import torch\nx = torch.ones(2)"
+    assert found(make, "x.cpu()\n# done", "x.cuda()\nprint(x)") == [(3, 1, "TRN404")]
 
 
 def test_an_install_is_a_pin_and_comments_suppress_and_nothing_is_fixed():

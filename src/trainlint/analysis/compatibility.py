@@ -9,6 +9,7 @@ from trainlint.analysis.events import Event, Index, Store, Use
 from trainlint.analysis.trace import Trace, per_trace
 from trainlint.analysis.values import Const, Obj, Ref, Seq, Value, ancestors, leaves, names, string
 from trainlint.analysis.vocabulary import sounds_like, vocabulary
+from trainlint.environment.pins import library_of
 from trainlint.sources.config.tree import Node
 from trainlint.sources.document import Site
 
@@ -120,7 +121,9 @@ def is_scalar(trace: Trace, tensor: Value) -> bool:
 
 def _is_version(value: Value) -> bool:
     if isinstance(value, Ref):
-        last = value.name.rpartition(".")[2]
+        package, _, last = value.name.rpartition(".")
+        if last == "__version__":  # that of an unrelated package says nothing of the libraries in our tables
+            return library_of(package.partition(".")[0]) is not None
         return last == "TYPE_CHECKING" or sounds_like("version", last)
     if not isinstance(value, Obj):
         return False

@@ -177,13 +177,6 @@ def is_scored(trace: Trace, forward: Forward) -> bool:
     return is_compared(trace, forward) or any(consumers(losses, forward))
 
 
-def is_unit_test(trace: Trace) -> bool:
-    """A `test_` function in a test file tries a network out, and is no evaluation."""
-    path = trace.program.source.document.path
-    in_suite = path.match("test_*.py") or path.match("*_test.py")
-    return in_suite and trace.entry is not None and trace.entry.node.name.startswith("test")
-
-
 def named_evaluation(trace: Trace, event: Event) -> bool:
     """Whether the innermost loop's data, or a function that leads to the event, is named for evaluation."""
     loop = order.innermost(event)

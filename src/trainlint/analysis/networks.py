@@ -132,6 +132,19 @@ def layers(trace: Trace, network: Value) -> Iterator[Obj]:
             yield each
 
 
+def has_weights(trace: Trace, network: Value) -> bool:
+    return any(map(_has_state, layers(trace, network)))
+
+
+def _has_state(layer: Obj) -> bool:
+    if layer.cls:
+        return any(
+            "makes-tensor" in each.kinds and getattr(each, "name", "").endswith("Parameter")
+            for each in contents([layer], 1)
+        )
+    return not layer.kinds & {"stateless-layer", "layer-sequence"}
+
+
 def made_in(trace: Trace, call: Call | None) -> bool:
     return call is not None and call.index < len(trace.events) and trace.events[call.index] is call
 

@@ -20,6 +20,14 @@ def _contradicts(facts: Facts, others: Facts) -> bool:
     return any(logic.holds(atom, others) is (not outcome) for atom, outcome in facts.items())
 
 
+def possible(event: Event) -> bool:
+    """Whether its conditions can all hold. A branch is entered without a look at all that was assumed before it."""
+    facts = event.context.facts
+    return not any(
+        _contradicts({atom: facts[atom]}, {k: v for k, v in facts.items() if k is not atom}) for atom in facts
+    )
+
+
 def same_configuration(one: Event, other: Event) -> bool:
     """Whether both can happen in one run, perhaps on different passes."""
     return compatible(one, other) or compatible(fixed(one), fixed(other))

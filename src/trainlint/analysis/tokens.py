@@ -12,6 +12,7 @@ from trainlint.analysis.values import (
     Const,
     Dict,
     Obj,
+    Ref,
     Seq,
     Value,
     ancestors,
@@ -140,15 +141,23 @@ def id_sources(ids: Value) -> list[Value]:
 
 
 def is_synthetic(trace: Trace, table: Table, rows: int) -> bool:
-    """Whether the program makes up the ids: at random, or as positions."""
+    """Whether the program makes up the ids: at random, as positions, or as a list of numbers."""
 
     def made_up(call: Call) -> bool:
-        sources = [each for each in id_sources(call.args[0]) if isinstance(each, Obj)]
+        found = id_sources(call.args[0])
+        sources = [each for each in found if isinstance(each, Obj)]
         made = any(each.kinds & {"synthetic", "positions"} or each.op == "%" for each in sources)
-        return made and not any(each.op == "parameter" or "tokenizer" in each.kinds for each in sources)
+        written = any(isinstance(each, Seq) and each.items for each in found) and all(map(_is_written_out, found))
+        return (made or written) and not any(each.op == "parameter" or "tokenizer" in each.kinds for each in sources)
 
     drawn = (each for call in trace.calls("synthetic") if "randint" in call.name for each in call.inputs())
     return rows in map(integer, drawn) or any(map(made_up, lookups(trace, table)))
+
+
+def _is_written_out(value: Value) -> bool:
+    return (
+        isinstance(value, Const | Seq | Ref) or "makes-tensor" in value.kinds or getattr(value, "op", "") == "element"
+    )
 
 
 def is_tied_later(trace: Trace, table: Table, size: Value) -> bool:
@@ -167,6 +176,12 @@ def is_tied_later(trace: Trace, table: Table, size: Value) -> bool:
         and "weight" not in names(store.value)
         for store in trace.of(Store)
     )
+    filled = any(
+        not store.is_attribute and store.target is not table.value and _is_part_of(store.target, [table.value])
+        for each in trace.program.traces
+        for store in each.of(Store)
+        if isinstance(store.value, Obj) and store.value.op in ("item", "parameter")
+    )
     loaded = any(
         call.receiver and _is_part_of(call.receiver, [table.value, *makers])
         for call in trace.calls("loads-weights")
@@ -174,7 +189,7 @@ def is_tied_later(trace: Trace, table: Table, size: Value) -> bool:
     )
     pretrained = any(each.method == "from_pretrained" for each in table.call.context.stack)
     given = any(table.call.argument(keyword) for keyword in ("_weight", "weights", "embeddings_initializer"))
-    return replaced or loaded or pretrained or given or bool(trace.program.calls("resizes"))
+    return replaced or filled or loaded or pretrained or given or bool(trace.program.calls("resizes"))
 
 
 def _is_part_of(receiver: Value, owners: list[Value]) -> bool:

@@ -28,6 +28,16 @@ class Program:
         self.partly_analysed = False
 
     @cached_property
+    def is_unit_test(self) -> bool:
+        """An evaluation script may be named like a test too, but it calls its own functions."""
+        name = self.source.document.path.stem.lower()
+        if not (name.startswith("test") or name.endswith(("_test", "_tests"))):
+            return False
+        uncalled = any(each.entry and each.entry.node.name.startswith("test_") for each in self.traces)
+        is_script = self.traces[0].methods("parse_args") and self.imported_symbols.isdisjoint({"pytest", "unittest"})
+        return uncalled and not is_script
+
+    @cached_property
     def constructions(self) -> dict[Value | None, list[Trace]]:
         """The entries that ran an object's `__init__`."""
         found: dict[Value | None, list[Trace]] = {}

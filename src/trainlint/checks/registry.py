@@ -45,6 +45,7 @@ PinCheck = Callable[[Setup, Environment], Iterable[Hazard]]
 class Registry:
     traces: dict[str, TraceCheck] = field(default_factory=dict)
     every_line: set[str] = field(default_factory=set)
+    in_tests: set[str] = field(default_factory=set)
     configs: dict[str, ConfigCheck] = field(default_factory=dict)
     pins: dict[str, PinCheck] = field(default_factory=dict)
     verdicts: dict[str, Judge] = field(default_factory=dict)
@@ -58,8 +59,13 @@ def registrar(table: dict[str, F], rule: str) -> Callable[[F], F]:
     return lambda function: table.setdefault(rule, function)
 
 
-def check(rule: str, every_line: bool = False) -> Callable[[TraceCheck], TraceCheck]:
-    """Run on each entry's trace. With `every_line`, also on the branches that no run took."""
+def check(rule: str, every_line: bool = False, in_tests: bool = False) -> Callable[[TraceCheck], TraceCheck]:
+    """Run on each entry's trace. With `every_line`, also on the branches that no run took.
+
+    Unit tests use toy sizes, chosen GPUs and half a training loop on purpose, so only `in_tests` rules see them.
+    """
+    if in_tests:
+        _registry.in_tests.add(rule)
     if every_line:
         _registry.every_line.add(rule)
     return registrar(_registry.traces, rule)

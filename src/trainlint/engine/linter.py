@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
+from trainlint.analysis import order
 from trainlint.analysis.entries import analyse
 from trainlint.analysis.events import Event
 from trainlint.analysis.trace import Program
@@ -26,6 +27,7 @@ from trainlint.sources.python.modules import Modules
 from trainlint.sources.python.parse import NotPython
 from trainlint.sources.workspace import Workspace
 
+MAX_REMEMBERED = 8 * 2**20  # bytes of source, which take some twenty times that in memory
 Placed = tuple[str, Hazard, Site]
 # No config check can fire without one of these, so data files need not be parsed.
 _CONFIG_WORDS = re.compile(r"(?i)(?:cuda|gpu|device|map_location|_target_|class_path)\w*[\"']?\s*\+?[:=]")
@@ -33,11 +35,17 @@ _CONFIG_WORDS = re.compile(r"(?i)(?:cuda|gpu|device|map_location|_target_|class_
 
 class Linter:
     def __init__(self, buffers: Mapping[Path, str | bytes], cache: Path | None) -> None:
-        self._workspace = Workspace(buffers)
-        self._modules = Modules(self._workspace, module_store(cache))
+        self._buffers, self._store = buffers, module_store(cache)
         self._faults: list[str] = []
+        self._forget()
+
+    def _forget(self) -> None:
+        self._workspace = Workspace(self._buffers)
+        self._modules = Modules(self._workspace, self._store)
 
     def lint(self, job: Job) -> Outcome:
+        if self._workspace.bytes_read > MAX_REMEMBERED:
+            self._forget()
         self._faults = []
         with self._workspace.recording() as consulted:
             try:
@@ -89,14 +97,17 @@ class Linter:
     def _python(self, job: Job, program: Program) -> Iterator[Placed]:
         env = self._environment(job)
         env.launches = launches.of(self._workspace, job.path)
+        rules = job.rules & registry().in_tests if program.is_unit_test else job.rules
         for rule, check in registry().traces.items():
             traces = [*program.traces, *(program.fragments if rule in registry().every_line else ())]
             try:
-                hazards = [hazard for trace in traces for hazard in check(trace, env)] if rule in job.rules else []
+                hazards = [hazard for trace in traces for hazard in check(trace, env)] if rule in rules else []
             except Exception as error:  # the other rules still run
                 self._note_fault(rule, error)
                 continue
             for hazard in hazards:
+                if isinstance(hazard.at, Event) and not order.possible(hazard.at):
+                    continue
                 site = program.place(hazard.at) if isinstance(hazard.at, Event) else hazard.at
                 if site and site.document is program.source.document:
                     yield rule, hazard, site

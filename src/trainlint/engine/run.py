@@ -43,7 +43,7 @@ class Run:
             if found.error:
                 outcomes[job.path] = unreadable(job, Unreadable(found.error))
             elif cached := results.get(job):
-                outcomes[job.path] = cached
+                outcomes[job.path] = replace(cached, consulted=[])
             else:
                 pending.append(job)
         linted = workers.lint(pending, self._buffers, cache, command.jobs or scope.settings.jobs)
@@ -51,7 +51,7 @@ class Run:
             if progress:
                 progress(done, len(pending))
             results.put(job, outcome)
-            outcomes[job.path] = outcome
+            outcomes[job.path] = replace(outcome, consulted=[])
         report = _report(dict(sorted(outcomes.items())))
         accepted = scope.settings.baseline if command.baseline is None else command.baseline
         if not accepted:

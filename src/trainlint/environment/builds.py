@@ -71,11 +71,25 @@ def torch_build(pin: Pin) -> dict[str, str]:
     return {"cuda": cuda, **release.get("builds", {}).get(cuda, {})} if cuda else {}
 
 
+def effective(setup: Setup, library: str) -> Pin | None:
+    """A library's own pin, narrowed to what can be installed beside the others."""
+    own = setup.get(library)
+    if own and own.exact:
+        return own
+    fitting = companion(setup, library)
+    if not own or not own.versions:
+        return fitting
+    both = fitting and replace(own, versions=own.versions & fitting.versions)
+    if not fitting or not both or not both.admits_from("0.0.1"):
+        return own
+    return fitting if fitting.exact else both
+
+
 def companion(setup: Setup, library: str) -> Pin | None:
     """torch and torchvision are released in pairs, so a pin of one decides the other."""
     other = setup.get({"torch": "torchvision", "torchvision": "torch"}.get(library, ""))
     if not other or not other.exact:
-        return _last_for_python(setup.get("python"), library)
+        return _last_for_python(_python(setup), library)
     for torch, release in catalogue.table("builds")["torch"].items():
         pair = {"torch": torch, "torchvision": release["torchvision"]}
         if pair[other.library] == f"{other.exact.major}.{other.exact.minor}":
@@ -83,20 +97,27 @@ def companion(setup: Setup, library: str) -> Pin | None:
     return None
 
 
+def _python(setup: Setup) -> Pin | None:
+    """Its own pin, unless an old torch has wheels only for older Pythons than that leaves open."""
+    python, torch = setup.get("python"), setup.get("torch")
+    releases = torch_releases(torch) if torch and torch.exact and torch.origin != "readme" else []
+    if not torch or not releases or (python and python.exact):
+        return python
+    last = catalogue.table("builds")["torch"][releases[-1]]["python"][1]
+    if python and not (python.admits_from(after(last)) and python.admits_below(after(last))):
+        return python
+    return replace(torch, library="python", versions=SpecifierSet(f"<{after(last)}"))
+
+
 def _last_for_python(python: Pin | None, library: str) -> Pin | None:
     """Under an old Python, an unpinned library is the last release that installs there."""
     if not python or not python.admits_from("3"):
         return None
     for old, last in catalogue.table("libraries")[library].get("last_for_python", {}).items():
-        if not python.admits_from(_next_series(old)):
-            return replace(python, library=library, versions=SpecifierSet(f"<{_next_series(last)}"), build="")
+        if not python.admits_from(after(old)):
+            return replace(python, library=library, versions=SpecifierSet(f"<{after(last)}"), build="")
     for torch, release in catalogue.table("builds")["torch"].items() if library in ("torch", "torchvision") else ():
         if not python.admits_from(release["python"][0]):
             first_too_new = torch if library == "torch" else release["torchvision"]
             return replace(python, library=library, versions=SpecifierSet(f"<{first_too_new}"), build="")
     return None
-
-
-def _next_series(version: str) -> str:
-    major, minor = version.split(".")
-    return f"{major}.{int(minor) + 1}"

@@ -22,6 +22,10 @@ def read(workspace: Workspace, path: Path) -> list[Pin]:
                 variables.update(word.text.partition("=")[::2] for word in words[1:] if "=" in word.text)
             elif instruction == "RUN":
                 pins = installs.installed(words)
+                if re.search(r"(conda|mamba) (env )?create\b", text):  # only the toolkit reaches a new environment
+                    for library in ("torch", "python"):
+                        if library in stage and stage[library].origin == "image":
+                            del stage[library]
             elif instruction == "FROM" and (names := [word for word in words[1:] if not word.text.startswith("--")]):
                 stage = stages[names[-1].text.lower()] = dict(stages.get(names[0].text.lower(), {}))
                 pins = _image(names[0])

@@ -35,8 +35,9 @@ def environment(workspace: Workspace, folder: Path, target: Target) -> Environme
     setups = [] if target.latest else workspace.memo(("setups", folder), lambda: _setups(workspace, folder))
     env = Environment(setups or [{}], target)
     if not target.latest and not any("torch" in setup and setup["torch"].versions for setup in env.setups):
-        stated = workspace.memo(("readme", folder), lambda: readme.stated(workspace, folder))
-        env.pinned = [setup | {pin.library: pin for pin in stated} for setup in env.pinned]
+        required, tested = workspace.memo(("readme", folder), lambda: readme.stated(workspace, folder))
+        env.pinned = [setup | {pin.library: pin for pin in required} for setup in env.pinned]
+        env.tested = Environment([{"torch": tested[0]}], target) if tested else None
     return env
 
 

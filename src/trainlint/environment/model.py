@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from trainlint.environment.builds import companion
+from trainlint.environment.builds import effective
 from trainlint.environment.pins import Pin, Setup
 from trainlint.environment.target import Target
 from trainlint.sources.document import Site
@@ -29,6 +29,7 @@ class Environment:
     pinned: list[Setup]  # alternatives; never empty
     target: Target
     launches: list[Launch] = field(default_factory=list)
+    tested: "Environment | None" = None  # with no pin: the torch that a README says the project was tried on
     _below: dict[tuple[str, str], bool] = field(default_factory=dict, init=False)  # checks ask for every trace
 
     @property
@@ -37,10 +38,7 @@ class Environment:
 
     def pins(self, library: str) -> list[Pin]:
         """One pin per alternative that limits the library's version."""
-        found = (
-            own if (own := setup.get(library)) and own.versions else companion(setup, library) for setup in self.setups
-        )
-        return list(dict.fromkeys(filter(None, found)))
+        return list(dict.fromkeys(filter(None, (effective(setup, library) for setup in self.setups))))
 
     def certainly_below(self, library: str, version: str) -> bool:
         if (library, version) not in self._below:

@@ -68,19 +68,31 @@ class Notebook(Document):
         if magic and magic[1] not in _PYTHON_BODIES:
             return _blanked(source)
         # A line that starts with `%` may be Python, inside brackets or a string, so only those that fail are blanked.
-        code = _TIMED.sub("if 1:", source)
+        code = _TIMED.sub("if 1:", _dedented(source))
         while failure := _failure(code):
             at = sum(len(line) + 1 for line in code.split("\n")[: failure.line - 1])
-            escape = _ESCAPE.match(code, at)
+            # The parser may stumble only on a later line of a continued command.
+            escape = next((each for each in _ESCAPE.finditer(code) if each.start() <= at <= each.end()), None)
             if not escape:
                 self.broken.append((failure.cause, Site(self, offset + at, offset + at + 1)))
                 return _blanked(source)
-            code = code[:at] + blank(escape) + code[escape.end() :]
+            code = code[: escape.start()] + blank(escape) + code[escape.end() :]
         return code
+
+    def ends_cell(self, site: Site) -> bool:
+        """Whether no code follows in its cell, so that its value is displayed."""
+        following = re.compile(r"(?m)^[ \t]*[^\s#]").search(self.text, site.end)
+        return not following or Site(self, *following.span()).location().cell != site.location().cell
 
     def cell_and_line(self, line: int) -> tuple[int | None, int]:
         at = bisect_right(self._first_lines, line) - 1
         return (self._numbers[at], line - self._first_lines[at] + 1) if at >= 0 else (None, line)
+
+
+def _dedented(source: str) -> str:
+    """IPython takes the first line's indentation off every line. A form feed does so too, and keeps the columns."""
+    indent = re.match(r"(?:[ \t]*\n)*([ \t]*)", source)
+    return re.sub(f"(?m)^{indent[1]}", indent[1][1:] + "\f", source) if indent and indent[1] else source
 
 
 def _blanked(text: str) -> str:

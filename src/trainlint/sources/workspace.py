@@ -34,6 +34,7 @@ def digest(data: bytes) -> str:
 class Workspace:
     def __init__(self, buffers: Mapping[Path, str | bytes]) -> None:
         self._buffers = buffers
+        self.bytes_read = 0
         self._consulted: set[Dependency] = set()
         self._listings: dict[Path, Listing] = {}
         self._fingerprints: dict[Dependency, str] = {}
@@ -43,6 +44,7 @@ class Workspace:
         dependency = ("file", str(path))
         self._consulted.add(dependency)
         data = self._bytes(path)
+        self.bytes_read += min(len(data), MAX_BYTES // 8)  # a larger file is mostly data, which is not kept parsed
         self._fingerprints.setdefault(dependency, digest(data))
         return data
 

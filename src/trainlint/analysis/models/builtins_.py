@@ -116,6 +116,8 @@ def _is_instance(m: Machine, value: Value, kind: Value) -> bool | None:
     if not isinstance(kind, Ref):
         return None
     root, _, name = kind.name.rpartition(".")
+    if "unpickles" in value.kinds and name in ("str", "bytes", "Path", "PathLike"):  # "a path or a checkpoint"
+        return False
     if root == "builtins" and name in (*_TYPES, "list", "tuple", "dict"):
         if isinstance(value, Const) and (value.value is not None or not value.symbol):
             return isinstance(value.value, _TYPES.get(name, ()))

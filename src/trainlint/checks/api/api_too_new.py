@@ -10,7 +10,7 @@ from trainlint.recording import Recording, Verdict, confirmed, not_observed
 from trainlint.sources.config.tree import Node
 
 
-@check("api-too-new", every_line=True)
+@check("api-too-new", every_line=True, in_tests=True)
 def api_too_new(trace: Trace, env: Environment) -> Iterator[Hazard]:
     return _judge((use for use in api_uses(trace) if not is_caught(use.event) and not use.follows_import), env)
 

@@ -1,8 +1,9 @@
 from collections.abc import Iterable, Iterator
 
+from trainlint.analysis.api_changes import Change
 from trainlint.analysis.compatibility import ApiUse, api_uses, configured_uses
 from trainlint.analysis.trace import Trace
-from trainlint.checks.api.versions import hazard, reaches
+from trainlint.checks.api.versions import Reached, hazard, reaches
 from trainlint.checks.registry import Hazard, check, config_check, verdict
 from trainlint.environment.model import Environment
 from trainlint.findings import Finding
@@ -10,10 +11,11 @@ from trainlint.recording import Recording, Verdict, confirmed, not_observed
 from trainlint.sources.config.tree import Node
 
 
-@check("deprecated-api", every_line=True)
+@check("deprecated-api", every_line=True, in_tests=True)
 def deprecated_api(trace: Trace, env: Environment) -> Iterator[Hazard]:
     # Using a name is what warns, so its import counts only where nothing else in the file names it.
-    return _judge((use for use in api_uses(trace) if use.how != "import" or not _is_named(trace, use)), env)
+    uses = (use for use in api_uses(trace) if use.how != "import" or not _is_named(trace, use))
+    return _judge((use for use in uses if use.change.warns or _is_first(trace, use)), env)
 
 
 @config_check("deprecated-api")
@@ -21,16 +23,32 @@ def deprecated_target(tree: Node, env: Environment) -> Iterator[Hazard]:
     return _judge(configured_uses(tree), env)
 
 
-def _is_named(trace: Trace, imported: ApiUse) -> bool:
+def _namings(trace: Trace, change: Change) -> Iterator[ApiUse]:
     traces = (*trace.program.traces, *trace.program.fragments)
-    return any(use.change is imported.change and use.how != "import" for each in traces for use in api_uses(each))
+    return (use for each in traces for use in api_uses(each) if use.change is change and use.how != "import")
+
+
+def _is_named(trace: Trace, imported: ApiUse) -> bool:
+    return any(_namings(trace, imported.change))
+
+
+def _is_first(trace: Trace, use: ApiUse) -> bool:
+    """What only the documentation deprecates is worth one note in a file."""
+    return not any(other.site.start < use.site.start for other in _namings(trace, use.change))
+
+
+def _is_too_early(change: Change, env: Environment, reached: Reached) -> bool:
+    """Nothing simply takes its place, or the project says that it is developed on a release from before."""
+    if change.minor:
+        return not env.target.latest and not (reached.pin and not reached.pin.admits_below(change.deprecated))
+    return not reached.pin and bool(env.tested and not reaches(env.tested, change.library, change.deprecated))
 
 
 def _judge(uses: Iterable[ApiUse], env: Environment) -> Iterator[Hazard]:
     for use in uses:
         change = use.change
         reached = reaches(env, change.library, change.deprecated)
-        if reached and not reaches(env, change.library, change.removed):
+        if reached and not reaches(env, change.library, change.removed) and not _is_too_early(change, env, reached):
             removal = f" and gone in {change.removed}" if change.removed else ""
             yield hazard(
                 use,

@@ -10,7 +10,7 @@ from trainlint.recording import Recording, Verdict, confirmed
 from trainlint.sources.config.tree import Node
 
 
-@check("removed-api", every_line=True)
+@check("removed-api", every_line=True, in_tests=True)
 def removed_api(trace: Trace, env: Environment) -> Iterator[Hazard]:
     return _judge((use for use in api_uses(trace) if not is_caught(use.event) and not use.follows_import), env)
 

@@ -3,18 +3,19 @@ from collections.abc import Iterator
 
 from trainlint.analysis.events import Store
 from trainlint.analysis.networks import holds, is_module
+from trainlint.analysis.tensors import call_of
 from trainlint.analysis.trace import Trace
 from trainlint.analysis.values import Const, Obj, Value, leaves, string
 from trainlint.analysis.vocabulary import sounds_like
 from trainlint.checks.registry import Hazard, check, verdict
 from trainlint.environment.model import Environment
-from trainlint.findings import Finding
+from trainlint.findings import Finding, Severity
 from trainlint.recording import Recording, Verdict, confirmed, not_observed
 
 FLAG = "requires_grad"
 
 
-@check("requires-grad-typo", every_line=True)
+@check("requires-grad-typo", every_line=True, in_tests=True)
 def requires_grad_typo(trace: Trace, env: Environment) -> Iterator[Hazard]:
     for store in trace.of(Store):
         key = string(store.key) or ""
@@ -34,7 +35,14 @@ def requires_grad_typo(trace: Trace, env: Environment) -> Iterator[Hazard]:
             message = f"`{owner}.{key}` is not `.{FLAG}`, so this line does not change whether `{owner}` is trained"
             # Tensors that are said to need gradients nearly always have them already.
             harmless = isinstance(store.value, Const) and store.value.value is True and not store.value.symbol
-            yield Hazard(store, "warning" if harmless else "error", message, f"write `{owner}.{FLAG} = …`")
+            severity: Severity = "warning" if harmless else "note" if _is_constant(store) else "error"
+            yield Hazard(store, severity, message, f"write `{owner}.{FLAG} = …`")
+
+
+def _is_constant(store: Store) -> bool:
+    """A fresh tensor needs no gradients anyway."""
+    made = call_of(store.target, "synthetic")
+    return bool(made and not made.argument(FLAG) and isinstance(store.value, Const) and store.value.value is False)
 
 
 def _is_listed_module(value: Obj) -> bool:

@@ -1,8 +1,10 @@
 """Reads a change in the API table against the environment. Shared by the rules about versions."""
 
+import re
 from typing import NamedTuple
 
 from trainlint import catalogue
+from trainlint.analysis.api_changes import Change, changes
 from trainlint.analysis.compatibility import ApiUse
 from trainlint.checks.registry import Hazard
 from trainlint.environment.model import Environment
@@ -29,10 +31,20 @@ def environment_clause(env: Environment, library: str, pin: Pin | None) -> str:
     return f"the target is {pin}" if pin.site is None else f"the project {'pins' if pin.exact else 'admits'} {pin}"
 
 
+def _floor(change: Change, pin: Pin | None) -> str:
+    """The replacement may be newer than the oldest release that the project supports."""
+    named = (changes().of_symbol(name) for name in re.findall(r"`([\w.]+)", change.instead))
+    for newer in filter(None, named):
+        if pin and newer.added and newer.library == pin.library and pin.admits_below(newer.added):
+            return f"; that needs {newer.library}>={newer.added}, so raise the lower bound too"
+    return ""
+
+
 def hazard(use: ApiUse, env: Environment, reached: Reached, severity: Severity, what: str) -> Hazard:
     change = use.change
     effect = f": {change.effect}" if change.effect else ""
     message = f"{use.title} {what}{effect} ({environment_clause(env, change.library, reached.pin)})"
     confidence: Confidence = "medium" if change.idiom == "scalar-index" or change.method else "high"
     related = reached.pin.site if reached.pin else None
-    return Hazard(use.site, severity, message, change.instead, [(related, "the pin")], confidence, detail=use)
+    advice = change.instead + _floor(change, reached.pin)
+    return Hazard(use.site, severity, message, advice, [(related, "the pin")], confidence, detail=use)

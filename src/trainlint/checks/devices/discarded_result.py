@@ -9,11 +9,12 @@ from trainlint.checks.registry import Hazard, check, verdict
 from trainlint.environment.model import Environment
 from trainlint.findings import Finding
 from trainlint.recording import Recording, Verdict, confirmed, not_observed
+from trainlint.sources.notebook import Notebook
 
 _PURE = ("converts", "copies", "copies-tensor-only")
 
 
-@check("discarded-result", every_line=True)
+@check("discarded-result", every_line=True, in_tests=True)
 def discarded_result(trace: Trace, env: Environment) -> Iterator[Hazard]:
     for call in (call for kind in _PURE for call in trace.calls(kind)):
         if not call.discarded or call.function or call.receiver is None or _is_run_for_effect(call):
@@ -35,10 +36,14 @@ def _is_run_for_effect(call: Call) -> bool:
         getattr(block, "op", "") == "catch" or "expects-error" in block.kinds for block in call.context.blocks
     )
     nameless = call.subject.endswith(")") and "converts" in call.kinds
-    shown = call.site.location().cell is not None and not (
-        call.context.loops or call.context.stack or "converts" in call.kinds
-    )
-    return probing or nameless or shown
+    return probing or nameless or _is_shown(call)
+
+
+def _is_shown(call: Call) -> bool:
+    document = call.site.document
+    if not isinstance(document, Notebook) or call.context.loops or call.context.stack:
+        return False
+    return "converts" not in call.kinds or document.ends_cell(call.site)
 
 
 def _is_made_as_tensor(value: Value) -> bool:

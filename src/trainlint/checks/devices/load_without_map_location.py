@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from trainlint.analysis import groups, ranks
 from trainlint.analysis.devices import visibility_changes
 from trainlint.analysis.events import Call
+from trainlint.analysis.optimization import role
 from trainlint.analysis.trace import Trace
 from trainlint.analysis.values import Const, Obj, ancestors, string
 from trainlint.analysis.vocabulary import argument
@@ -22,7 +23,10 @@ def load_without_map_location(trace: Trace, env: Environment) -> Iterator[Hazard
         return
     if any(ranks.may_differ(value) for _, value in visibility_changes(trace)) or _saves_from_cpu(trace):
         return
-    restored = {each for call in trace.methods("load_state_dict") for each in ancestors(*call.inputs())}
+    # A scheduler's state, like a scaler's, holds no tensor.
+    loads = trace.methods("load_state_dict")
+    loads = [call for call in loads if call.receiver and role(trace, call.receiver) not in ("scheduler", "scaler")]
+    restored = {each for call in loads for each in ancestors(*call.inputs())}
     for call in trace.calls("unpickles-tensors"):
         target, join = argument(call, "unpickles-tensors"), groups.join_before(trace, call)
         if call.more or (target and not (isinstance(target, Const) and target.value is None)):

@@ -30,7 +30,7 @@ def visible_devices_too_late(trace: Trace, env: Environment) -> Iterator[Hazard]
         if all(order.certain(call, first, found) for call in change.context.stack):
             name = f"{first.subject}.{first.method}" if first.method else first.subject
             message = f"{VISIBLE} is set after `{name}()` has started CUDA, so it has no effect"
-            yield Hazard(change, "error", message, _ADVICE, [(first, "CUDA starts here")])
+            yield Hazard(change, "error", message, _ADVICE, [(first, "CUDA starts here")], origin=first.site)
 
 
 def _differ(one: Value, other: Value) -> bool:

@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 from trainlint.analysis import groups, ranks
 from trainlint.analysis.events import Call
+from trainlint.analysis.gradients import made_by
 from trainlint.analysis.logic import Facts
 from trainlint.analysis.ranks import FIRST, SECOND, Process
 from trainlint.analysis.trace import Trace
@@ -41,7 +42,13 @@ def _only(call: Call, present: Process, absent: Process, facts: Facts) -> bool:
 
 def _is_meant(call: Call) -> bool:
     """A helper may have been told not to synchronise, by a setting or by an argument that is not known here."""
-    return not any(ranks.is_off_by_default(*guard) for guard in call.context.guards)
+    return not any(ranks.is_off_by_default(*guard) or _is_of_unknown_type(guard[0]) for guard in call.context.guards)
+
+
+def _is_of_unknown_type(test: Obj) -> bool:
+    """What only one rank works out is likely to be of the same type as the placeholder of the others."""
+    made = made_by(test.operands[0]) if test.op == "isinstance" else None
+    return bool(made and any(ranks.splits(atom, {}) for atom, _ in made.context.guards))
 
 
 def _has_partner(trace: Trace, present: Process, absent: Process) -> bool:

@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 from trainlint.analysis import groups, order, ranks
 from trainlint.analysis.events import Call
+from trainlint.analysis.gradients import by_hand
 from trainlint.analysis.passes import is_prepared, passes
 from trainlint.analysis.trace import Trace
 from trainlint.analysis.values import Const, Obj, Value, leaves, may_be_same
@@ -16,7 +17,7 @@ _ADVICE = "pass `sampler=DistributedSampler(dataset)` in place of `shuffle`, and
 
 @check("ddp-without-sampler")
 def ddp_without_sampler(trace: Trace, env: Environment) -> Iterator[Hazard]:
-    wrappers = trace.calls("replicates") if groups.joins(trace) else []
+    wrappers = trace.calls("replicates") if groups.joins(trace) and not _only_scores(trace) else []
     for each in passes(trace) if wrappers and not _seeds_each_rank(trace) else ():
         loader, backward = each.loader, each.backward
         if not backward or is_prepared(trace, loader) or not _reads_everything(trace, loader):
@@ -34,6 +35,11 @@ def ddp_without_sampler(trace: Trace, env: Environment) -> Iterator[Hazard]:
                 message = f"{named} has no distributed sampler, so every rank trains on the whole data set"
                 if order.compatible(facts, each.facts) and groups.on_many(loader, wrapper):
                     yield Hazard(loader, "error", message, _ADVICE, [(wrapper, "the model is replicated here")])
+
+
+def _only_scores(trace: Trace) -> bool:
+    """Gradients are also taken to rank heads or inputs."""
+    return not (trace.calls("optimizer") or trace.methods("step")) and bool(by_hand(trace))
 
 
 def _is_about_distribution(condition: Value) -> bool:

@@ -9,13 +9,14 @@ from trainlint.sources.document import Site
 from trainlint.sources.notebook import Notebook
 
 
-@check("unreadable-file")
+@check("unreadable-file", in_tests=True)
 def partly_unreadable(trace: Trace, env: Environment) -> Iterator[Hazard]:
     document, module = trace.program.source
     if trace.entry:
         return
     for cause, site in document.broken if isinstance(document, Notebook) else ():
-        yield Hazard(site, "error", f"this cell was not checked: {cause}", "mend the cell, or make it a raw cell")
+        # Notebooks keep placeholders and snippets for a terminal in code cells, and the other cells run.
+        yield Hazard(site, "note", f"this cell was not checked: {cause}", "mend the cell, or make it a raw cell")
     if module.old_prints and not env.certainly_below("python", "3"):
         first = Site(document, module.old_prints[0], module.old_prints[0] + len("print"))
         message = "Python 2 print statement, which Python 3 cannot parse; the rest of the file was checked"

@@ -1,11 +1,12 @@
 from collections.abc import Iterator
 
+from trainlint.analysis import modes, networks, order
 from trainlint.analysis.accumulation import Accumulation, accumulations, depends_on_count
 from trainlint.analysis.gradients import by_hand, made_by, mentions, shown, surely_zeroes, zeroings
 from trainlint.analysis.graphs import expanded
 from trainlint.analysis.optimization import constructor
 from trainlint.analysis.trace import Trace
-from trainlint.analysis.values import Bound, Const, Func, Obj, Value, ancestors, leaves, string
+from trainlint.analysis.values import Bound, Func, Obj, Value, ancestors, integer, leaves, string
 from trainlint.checks.loop.recorded import STEPS, between, on_line
 from trainlint.checks.registry import Hazard, check, verdict
 from trainlint.environment.model import Environment
@@ -21,7 +22,9 @@ def accumulation_unscaled_loss(trace: Trace, env: Environment) -> Iterator[Hazar
             continue
         if depends_on_count(loss, count) or _may_be_scaled(trace, loss) or _is_made_up_for(trace, each, count):
             continue
-        number = shown(count, f"{count.value}" if isinstance(count, Const) else "several")
+        if _caches_features(trace, each):
+            continue
+        number = shown(count, str(integer(count)) if (integer(count) or 0) > 1 else "several")
         yield Hazard(
             each.backward.call,
             "warning",
@@ -48,6 +51,15 @@ def _may_be_scaled(trace: Trace, loss: Value) -> bool:
     )
     calls = filter(None, map(made_by, ancestors(loss)))
     return unseen or any(string(call.argument("reduction")) == "sum" for call in calls)
+
+
+def _caches_features(trace: Trace, found: Accumulation) -> bool:
+    """Each pass scores the whole batch, with gradients for its own part only, so the sum is the right gradient."""
+    runs = [each for each in networks.forwards(trace) if order.shared_loops(each.call, found.backward.call)]
+    cached = {each.network for each in runs if modes.without_gradients(each.call)}
+    live = {each.network for each in runs if not modes.without_gradients(each.call)}
+    joined = any(call.name == "torch.cat" for call in filter(None, map(made_by, ancestors(found.backward.loss))))
+    return joined and not cached.isdisjoint(live)
 
 
 def _is_made_up_for(trace: Trace, found: Accumulation, count: Value) -> bool:

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from trainlint.analysis import order
 from trainlint.analysis.accumulation import accumulations
 from trainlint.analysis.events import Call, Event, Loop, Update
-from trainlint.analysis.gradients import backwards, made_by, shown
+from trainlint.analysis.gradients import backwards, last_backward, made_by, shown
 from trainlint.analysis.graphs import carries, expanded, is_criterion_result, is_loss, may_be_without_autograd, summands
 from trainlint.analysis.schedules import is_batch_loop
 from trainlint.analysis.trace import Trace, per_trace
@@ -13,6 +13,7 @@ from trainlint.checks.registry import Hazard, check, verdict
 from trainlint.environment.model import Environment
 from trainlint.findings import Finding
 from trainlint.recording import Recording, Verdict, confirmed, not_observed
+from trainlint.sources.python import ir
 
 
 @check("graph-retained")
@@ -23,7 +24,7 @@ def graph_retained(trace: Trace, env: Environment) -> Iterator[Hazard]:
         if total in backpropagated or may_be_without_autograd(event) or _tests_type(event):
             continue
         loop = _training_loop(trace, event, amount) or _evaluation_loop(trace, event, amount)
-        if loop is None or not _outlasts(store, loop, event):
+        if loop is None or not _outlasts(store, loop, event) or _is_seldom(trace, event):
             continue
         # Within a meter's `update`, the fault is the caller's.
         given = (call for call in event.context.stack if carries(amount, set(call.inputs()[:1])))
@@ -31,9 +32,16 @@ def graph_retained(trace: Trace, env: Environment) -> Iterator[Hazard]:
             (call for call in given if loop in call.context.loops and call.discarded and _only_gathers(trace, call)),
             event,
         )
-        loss = shown(next(filter(is_loss, expanded(amount)), amount), "the loss")
+        written = ir.spelling(at.node.args[0].value) if isinstance(at, Call) and at.node and at.node.args else ""
+        loss = f"`{written}`" if written else shown(next(filter(is_loss, expanded(amount)), amount), "the loss")
         message = f"{loss} is kept with its autograd graph on every pass, so memory grows until the total is dropped"
         yield Hazard(at, "warning", message, "keep its `.item()` or `.detach()` instead", [(event, "keeps it")])
+
+
+def _is_seldom(trace: Trace, event: Event) -> bool:
+    """Kept only every so many passes, as for a log, and after a backward pass has freed the bulk of it."""
+    backward = last_backward(trace, event)
+    return bool(backward and any(order.is_periodic(atom) for atom, _ in order.extra_guards(event, backward.call)))
 
 
 def _only_gathers(trace: Trace, call: Call) -> bool:

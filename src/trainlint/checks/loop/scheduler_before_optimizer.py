@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from trainlint.analysis import order
-from trainlint.analysis.events import Store
+from trainlint.analysis.events import Store, Update
 from trainlint.analysis.optimization import Step, constructor, is_resolved, optimizer_of, scheduler_steps, steps_of
 from trainlint.analysis.trace import Trace
 from trainlint.analysis.values import ancestors, leaves, may_be_same, string
@@ -23,7 +23,7 @@ def scheduler_before_optimizer(trace: Trace, env: Environment) -> Iterator[Hazar
         hidden = (call for call in trace.escapes(optimizer) if call.index < early.call.index)
         if not steps or steps[0].call.index < early.call.index or any(call.context.loops for call in hidden):
             continue
-        if any(_trains_after(early, step) for step in steps):
+        if any(_trains_after(early, step) and not _is_told_the_batch(trace, early, step) for step in steps):
             yield _hazard(early, steps[0], known and is_resolved(early.subject, "scheduler"))
 
 
@@ -52,6 +52,13 @@ def _trains_after(early: Step, step: Step) -> bool:
     return loop in step.call.context.loops and order.on_first_pass(guards) and not micro_batch
 
 
+def _is_told_the_batch(trace: Trace, early: Step, step: Step) -> bool:
+    """Given the program's own count of batches, a scheduler sets the rate for this batch, wherever it is called."""
+    loop = order.innermost(step.call)
+    counts = (each.after for each in trace.of(Update) if order.innermost(each) is loop)
+    return len(step.call.context.loops) > 1 and any(each in early.call.inputs() for each in counts)
+
+
 def _per_epoch(early: Step, step: Step) -> bool:
     """Outside any loop, only `if scheduler:` is known not to mean "if resuming"."""
     guards = order.extra_guards(early.call, step.call)
@@ -67,7 +74,7 @@ def _hazard(early: Step, first: Step, resolved: bool) -> Hazard:
     related = [(first.call, "the first optimizer step")]
     confidence: Confidence = "high" if resolved else "medium"
     if early.call.inputs():
-        message = f"{start}; torch warns of that, and of the deprecated argument on which the rates now depend"
+        message = f"{start}, and is told the epoch, which is deprecated; torch warns of both"
         advice = (
             "move the call below the optimizer's step and drop its argument, with which it would run one epoch late; "
             "to resume, then load the scheduler's `state_dict()`"

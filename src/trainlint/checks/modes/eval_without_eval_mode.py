@@ -15,7 +15,7 @@ from trainlint.recording import Recording, Verdict, confirmed, not_observed
 
 @check("eval-without-eval-mode")
 def eval_without_eval_mode(trace: Trace, env: Environment) -> Iterator[Hazard]:
-    for forward in () if modes.is_unit_test(trace) else networks.forwards(trace):
+    for forward in networks.forwards(trace):
         cause = _is_evaluation(trace, forward) and _left_training_by(trace, forward)
         if not cause or _was_switched_off(forward):
             continue

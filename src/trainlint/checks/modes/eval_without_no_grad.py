@@ -1,10 +1,11 @@
 from collections.abc import Iterator
 
 from trainlint.analysis import modes, networks, order
-from trainlint.analysis.events import Call, Store
+from trainlint.analysis.events import Loop, Store
 from trainlint.analysis.networks import Forward
 from trainlint.analysis.trace import Trace, per_trace
 from trainlint.analysis.values import Const, Obj, ancestors, leaves, string
+from trainlint.analysis.vocabulary import sounds_like
 from trainlint.checks.registry import Hazard, check, verdict
 from trainlint.environment.model import Environment
 from trainlint.findings import Finding
@@ -15,12 +16,11 @@ from trainlint.recording import Recording, Verdict, confirmed, not_observed
 def eval_without_no_grad(trace: Trace, env: Environment) -> Iterator[Hazard]:
     if env.certainly_below("torch", "0.4"):  # there was no `no_grad` yet
         return
-    if modes.is_unit_test(trace):
-        return
     for forward in networks.forwards(trace):
         call, loop = forward.call, order.innermost(forward.call)
         if (
             loop is None
+            or _is_cheap(trace, forward, loop)
             or _is_preview(trace, forward)
             or not _is_whole(trace, forward)
             or _may_be_off(trace, forward)
@@ -50,6 +50,13 @@ def eval_without_no_grad(trace: Trace, env: Environment) -> Iterator[Hazard]:
                 )
                 or loop.site,
             )
+
+
+def _is_cheap(trace: Trace, forward: Forward, loop: Loop) -> bool:
+    """A run that is only timed, one action of an agent, or a fixed transform such as a spectrogram."""
+    acts = any(loop in call.context.loops and call.args and not call.discarded for call in trace.methods("step"))
+    fixed = any(each.methods("register_buffer") for each in trace.with_setup()) and networks.is_seen(forward.network)
+    return forward.call.discarded or acts or (fixed and not networks.has_weights(trace, forward.network))
 
 
 def _is_preview(trace: Trace, forward: Forward) -> bool:
@@ -91,8 +98,13 @@ def _may_be_off(trace: Trace, forward: Forward) -> bool:
         or modes.in_unknown_block(call)
         or (trace.receiver is not None and "managed-network" in trace.receiver.kinds)
         or any(map(modes.without_gradients, inner))
+        or any(order.innermost(call) in each.context.loops for each in trace.calls_named(_probes_gradients))
         or any(each.calls("enables-grad") or _switches_gradients(each) for each in trace.with_setup())
     )
+
+
+def _probes_gradients(name: str) -> bool:
+    return sounds_like("needs-gradients", name)
 
 
 @per_trace
@@ -102,10 +114,8 @@ def _switches_gradients(trace: Trace) -> bool:
     return (
         any(call.discarded for call in trace.calls("sets-grad"))
         or any(not (isinstance(flag, Const) and flag.value is None) for flag in flags)
-        or any(
-            call.method in ("requires_grad_", "freeze", "__enter__") or "volatile" in call.keywords
-            for call in trace.of(Call)
-        )
+        or any(map(trace.methods, ("requires_grad_", "freeze", "__enter__")))
+        or bool(trace.calls_passing(["volatile"]))
     )
 
 

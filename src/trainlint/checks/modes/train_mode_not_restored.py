@@ -68,7 +68,7 @@ def _evaluates(trace: Trace, switch: Event, forward: Forward, end: int) -> bool:
     )
     return (
         generates
-        or modes.named_evaluation(trace, switch)
+        or (switch.context.stack != forward.call.context.stack and modes.named_evaluation(trace, switch))
         or any(
             switch.index < other.call.index < end
             and networks.related(other.network, forward.network)

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from trainlint.analysis import networks
 from trainlint.analysis.events import Call, Store
-from trainlint.analysis.trace import Trace, contents, from_outside, per_trace
+from trainlint.analysis.trace import Trace, from_outside, per_trace
 from trainlint.analysis.values import Dict, Obj, Ref, Seq, Value, leaves, string
 from trainlint.analysis.vocabulary import vocabulary
 from trainlint.checks.registry import Hazard, check, verdict
@@ -64,20 +64,11 @@ def _is_own_layer(trace: Trace, value: Value, store: Store) -> bool:
         and not _is_library_layer(value)
     ):
         return False
-    return any(_has_state(each) for each in networks.layers(trace, value))
+    return networks.has_weights(trace, value)
 
 
 def _is_library_layer(value: Obj) -> bool:
     return value.name.startswith("torch.nn.")
-
-
-def _has_state(layer: Obj) -> bool:
-    if layer.cls:
-        return any(
-            "makes-tensor" in each.kinds and getattr(each, "name", "").endswith("Parameter")
-            for each in contents([layer], 1)
-        )
-    return not layer.kinds & {"stateless-layer", "layer-sequence"}
 
 
 def _checked_arguments(trace: Trace, held: Value) -> list[Value]:

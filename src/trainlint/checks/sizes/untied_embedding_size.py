@@ -1,6 +1,7 @@
+import re
 from collections.abc import Iterator
 
-from trainlint.analysis import tokens
+from trainlint.analysis import networks, tokens
 from trainlint.analysis.tokens import Table, Vocabulary
 from trainlint.analysis.trace import Trace
 from trainlint.analysis.values import Const, Obj, ancestors, integer, leaves
@@ -11,6 +12,7 @@ from trainlint.findings import Finding, Severity
 from trainlint.recording import Recording, Verdict, confirmed, not_observed, out_of_range
 
 _BYTE_TABLES = range(256, 261)  # all bytes, and a few special ids
+_SMALLEST = 30_000  # of the vocabularies of published checkpoints
 _CRASH = "a larger id crashes the lookup"
 _TIE = "size the table from the vocabulary, as in `len(tokenizer)`, or assert that the two agree"
 
@@ -38,6 +40,8 @@ def _literal(trace: Trace, table: Table, size: Const) -> Iterator[Hazard]:
     if any(tokens.is_capped(each, size) or (each.size and each.size <= rows) for each in candidates):
         return
     vocabulary = candidates[0] if candidates else None
+    if _is_only_measured(trace) or (vocabulary and not vocabulary.size and _is_its_own(table, vocabulary)):
+        return
     severity: Severity = "note"
     message = f"the token table has a literal {rows:,} rows, which nothing ties to the vocabulary of the data"
     if vocabulary and vocabulary.size:
@@ -50,6 +54,17 @@ def _literal(trace: Trace, table: Table, size: Const) -> Iterator[Hazard]:
     related: Labels = [(size.site, "the size"), (table.call, "the table")]
     related = [*related, (vocabulary.site if vocabulary else None, "the vocabulary")]
     yield Hazard(at, severity, message, _TIE, related, "high" if feeding else "medium", size.site)
+
+
+def _is_only_measured(trace: Trace) -> bool:
+    """A model that is built to count its parameters looks nothing up."""
+    return bool(trace.methods("numel")) and not (trace.program.calls("optimizer") or networks.forwards(trace))
+
+
+def _is_its_own(table: Table, vocabulary: Vocabulary) -> bool:
+    """`GemmaConfig(vocab_size=…)` beside the tokenizer of one named Gemma checkpoint has that checkpoint's size."""
+    family = re.fullmatch(r"transformers\..*?([A-Z][a-z]+)\w*Config", table.call.name)
+    return bool(family and family[1].lower() in vocabulary.title.lower() and (integer(table.rows) or 0) >= _SMALLEST)
 
 
 def _derived(trace: Trace, table: Table, size: Obj) -> Iterator[Hazard]:
