@@ -6,7 +6,6 @@ accuracy.py precision LABELS          the share of each label, per rule
 """
 
 import argparse
-import csv
 import json
 import shlex
 import subprocess
@@ -16,27 +15,15 @@ from collections import Counter, defaultdict
 from functools import cache
 from pathlib import Path
 
-HERE = Path(__file__).parent
+from repositories import HERE, check_out, rows
+
 SLACK = 2  # lines by which a finding may be off a listed place
-PATTERNS = (
-    "*.py *.ipynb *.yaml *.yml *.json *sonnet *.toml *.cfg *.txt *.in *.lock *.sh *.slurm *.sbatch *.md *ockerfile*"
-)
-
-
-def rows(path):
-    with open(path, encoding="utf-8") as file:
-        return list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
 
 
 @cache
 def lint(command, clones, repo, commit, flags=""):
-    clone = clones / repo.replace("/", "+")
     with tempfile.TemporaryDirectory() as folder:
-        source = clone / "repo" if (clone / "repo").is_dir() else clone
-        subprocess.run(["git", "clone", "-q", "--shared", "--no-checkout", source, folder], check=True)
-        subprocess.run(["git", "sparse-checkout", "set", "--no-cone", *PATTERNS.split()], cwd=folder, check=True)
-        # A mirror may lack its largest files, and git then fails after it has written the others.
-        subprocess.run(["git", "checkout", "-q", commit], cwd=folder, capture_output=True)
+        check_out(clones, repo, commit, folder)
         call = [*shlex.split(command), "check", "--no-cache", "--output-format", "json", *flags.split()]
         done = subprocess.run(call, cwd=folder, capture_output=True, text=True)
     if done.returncode > 1 or not json.loads(done.stdout)["summary"]["files"]:

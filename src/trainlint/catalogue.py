@@ -63,3 +63,22 @@ def table(name: str) -> dict[str, Any]:
 
 def tables(subfolder: str) -> list[dict[str, Any]]:
     return [table(f"{subfolder}/{path.stem}") for path in sorted((folder() / subfolder).glob("*.toml"))]
+
+
+def spellings(pattern: str) -> list[str]:
+    """`a{b,c{d,e}}` is ab, acd and ace."""
+    current = [""]
+    opened: list[tuple[list[str], list[str]]] = []  # for each brace, what precedes it and its finished choices
+    for token in re.findall(r"[{,}]|[^{,} ]+", pattern):
+        if token == "{":
+            opened.append((current, []))
+            current = [""]
+        elif token == ",":
+            opened[-1][1].extend(current)
+            current = [""]
+        elif token == "}":
+            heads, choices = opened.pop()
+            current = [head + choice for head in heads for choice in (*choices, *current)]
+        else:
+            current = [each + token for each in current]
+    return current

@@ -1,6 +1,5 @@
 """The tables in `rules/api/`: what libraries added, deprecated and removed, and when. `python.toml` has the format."""
 
-import re
 from collections.abc import Iterator
 from functools import cache
 from typing import Any, Literal
@@ -38,30 +37,13 @@ class Change(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return f"`{owner}()`" if self.when else f"`{owner}`"
 
 
-def _spellings(pattern: str) -> list[str]:
-    """`a{b,c{d,e}}` is ab, acd and ace."""
-    current = [""]
-    opened: list[tuple[list[str], list[str]]] = []  # for each brace, what precedes it and its finished choices
-    for token in re.findall(r"[{,}]|[^{,} ]+", pattern):
-        if token == "{":
-            opened.append((current, []))
-            current = [""]
-        elif token == ",":
-            opened[-1][1].extend(current)
-            current = [""]
-        elif token == "}":
-            heads, choices = opened.pop()
-            current = [head + choice for head in heads for choice in (*choices, *current)]
-        else:
-            current = [each + token for each in current]
-    return current
-
-
 def _expand(row: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """One row for each name that the braces and the keys of `instead` stand for."""
     advice = row["instead"] if isinstance(row["instead"], dict) else {"": row["instead"]}
     for key, text in advice.items():
-        symbols, keywords = (_spellings(row.get(field, "").replace("*", key)) for field in ("symbol", "keyword"))
+        symbols, keywords = (
+            catalogue.spellings(row.get(field, "").replace("*", key)) for field in ("symbol", "keyword")
+        )
         for symbol in symbols:
             instead = (text if " " in text else f"use `{text}`").replace("$name", symbol.rpartition(".")[2])
             yield from (row | {"symbol": symbol, "keyword": keyword, "instead": instead} for keyword in keywords)

@@ -18,7 +18,7 @@ STEPS_PER_FILE = 1_500_000
 def analyse(modules: Modules, path: Path) -> Program:
     models.register()
     m = Machine(modules, path)
-    program = Program(modules.load(path), m.imported_events, m.imported_symbols)
+    program = Program(modules.load(path), m.imported_events, m.imported_symbols, m.cyclic)
     _begin(m, Context({}))
     m.run(program.source.module.body)
     program.traces.append(Trace(program, m.events))

@@ -8,7 +8,7 @@ from functools import cached_property, wraps
 from typing import Any, TypeVar
 
 from trainlint.analysis.events import Call, Event
-from trainlint.analysis.values import Bound, Dict, Func, Obj, Seq, Value, leaves, per_value
+from trainlint.analysis.values import NONE, Bound, Cells, Dict, Func, Obj, Seq, Value, leaves, per_value
 from trainlint.sources.document import Site
 from trainlint.sources.python.modules import Source
 
@@ -19,13 +19,23 @@ T = TypeVar("T")
 class Program:
     """All that was seen from one file."""
 
-    def __init__(self, source: Source, imported: list[Event], imported_symbols: set[str]) -> None:
+    def __init__(self, source: Source, imported: list[Event], imported_symbols: set[str], cyclic: list[Cells]) -> None:
         self.source = source
         self.imported_symbols = imported_symbols  # the library names that import statements spell out
         self.traces: list[Trace] = []  # the top level comes first
         self.fragments: list[Trace] = []  # branches that no run took; order means nothing there
         self.imported = Trace(self, imported)  # the top-level statements of other modules that were needed
         self.partly_analysed = False
+        self._cyclic = cyclic
+
+    def discard(self) -> None:
+        """Cut the commonest reference cycles. Leaving them to the garbage collector costs a tenth of a run."""
+        for trace in (*self.traces, *self.fragments, self.imported):
+            for call in trace.of(Call):
+                call.result = NONE
+        for cells in self._cyclic:
+            cells.clear()
+        vars(self).clear()
 
     @cached_property
     def is_unit_test(self) -> bool:

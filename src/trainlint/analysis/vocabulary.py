@@ -7,17 +7,21 @@ from trainlint import catalogue
 from trainlint.analysis.events import Call
 from trainlint.analysis.values import Value
 
+Row = tuple[int, str, str]  # its place in the tables, where a later row wins; a kind; and the slot of its argument
 
-def _regex(pattern: str) -> re.Pattern[str]:
-    """`*` stays within one part of a dotted name, `**` crosses dots, and `{a,b}` lists spellings."""
-    table = {".": r"\.", "**": ".*", "*": "[^.]*", "{": "(?:", "}": ")", ",": "|"}
-    return re.compile(re.sub(r"\*\*|[.*{},]", lambda match: table[match[0]], pattern))
+
+def _matches(pattern: str, name: str) -> bool:
+    """`*` stays within one part of a dotted name, and `**` crosses dots. Few patterns get as far as being compiled."""
+    if not (name.startswith(pattern.partition("*")[0]) and name.endswith(pattern.rpartition("*")[2])):
+        return False
+    return bool(re.fullmatch(re.escape(pattern).replace(r"\*\*", ".*").replace(r"\*", "[^.]*"), name))
 
 
 class Vocabulary:
     def __init__(self) -> None:
         self._renames: dict[str, str] = {}
         self._patterns: dict[str, list[tuple[str, str, str]]] = {}
+        self._spellings: dict[str, tuple[dict[str, list[Row]], list[tuple[str, Row]]]] = {}
         self._words: dict[str, list[str]] = {}
         self._found: dict[str, dict[str, str]] = {}
         self._kinds: dict[tuple[str, str], frozenset[str]] = {}
@@ -42,13 +46,28 @@ class Vocabulary:
                 name = new + name[len(old) :]
         return name
 
+    def _spelled_out(self, root: str) -> tuple[dict[str, list[Row]], list[tuple[str, Row]]]:
+        """A library's plain names, and its patterns with a `*`."""
+        if root not in self._spellings:
+            exact, wild = self._spellings[root] = {}, []
+            for number, (pattern, kind, slot) in enumerate(self._patterns.get(root, ())):
+                for each in catalogue.spellings(pattern):
+                    if "*" in each:
+                        wild.append((each, (number, kind, slot)))
+                    else:
+                        exact.setdefault(each, []).append((number, kind, slot))
+        return self._spellings[root]
+
     def _lookup(self, name: str) -> dict[str, str]:
         if name not in self._found:
             canonical = self.canonical(name)
             root = canonical.partition(".")[0]
             # A pattern that starts with `**` is for any library; one that starts with a dot, for a method.
-            candidates = [*self._patterns.get("**", ()), *self._patterns.get(root, ())] if root else self._patterns[""]
-            matches = {kind: slot for pattern, kind, slot in candidates if compiled(pattern).fullmatch(canonical)}
+            matches: dict[str, str] = {}
+            for key in ("**", root) if root else ("",):
+                exact, wild = self._spelled_out(key)
+                rows = [*exact.get(canonical, ()), *(row for pattern, row in wild if _matches(pattern, canonical))]
+                matches |= {kind: slot for _, kind, slot in sorted(rows)}
             self._found[name] = {kind: slot for kind, slot in matches.items() if f"not-{kind}" not in matches}
         return self._found[name]
 
@@ -67,9 +86,6 @@ class Vocabulary:
     def sounds_like(self, concept: str, text: str) -> bool:
         """Whether a name suggests a concept. Words are matched against its `snake_case` form."""
         return bool(_words(tuple(self._words[concept])).search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", text).lower()))
-
-
-compiled = cache(_regex)
 
 
 @cache

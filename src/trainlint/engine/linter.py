@@ -85,7 +85,9 @@ class Linter:
                 placement.finding(*each, None if kind is Kind.NOTEBOOK else self._fix(job, code, *each))
                 for each in kept
             ]
-            return Outcome(findings, partly_analysed=program.partly_analysed)
+            outcome = Outcome(findings, partly_analysed=program.partly_analysed)
+            program.discard()
+            return outcome
         document = self._workspace.document(job.path)
         placed = list(self._pins(job))
         if kind in CONFIGS and (job.named or kind is Kind.TOML or _CONFIG_WORDS.search(document.text)):

@@ -100,6 +100,7 @@ def set_attribute(m: Machine, target: Value, name: str, value: Value, site: Site
         if target.op != "instance":
             attribute(m, target, name, site)  # so that a branch joins it with what was there before
         m.write(target.attributes(), name, kept(m, name, value))
+        m.cyclic.append(target.attributes())
     elif isinstance(target, Class | Module | Dict):
         m.write(target.cells, name, kept(m, name, value))
     return value
@@ -144,6 +145,7 @@ def _attribute_of_object(m: Machine, value: Obj, name: str, site: Site) -> Value
         return m.narrow(found)
     if name == "module":  # a wrapper such as DDP is treated as the model that it wraps
         return value
+    m.cyclic.append(cells)
     found = cells[name] = kept(m, name, Obj("attr", name, (value,)))
     return found
 
@@ -192,6 +194,7 @@ def item(m: Machine, value: Value, key: Value) -> Value:
     elif isinstance(value, Obj) and (name := string(key)):
         if name not in value.attributes():
             value.attributes()[name] = Obj("item", name, (value, key))
+            m.cyclic.append(value.attributes())
         return m.narrow(value.attributes()[name])
     elif isinstance(value, Obj) and (value.op, value.name) == ("attr", "parents"):
         path, levels = string(value.operands[0]), integer(key)

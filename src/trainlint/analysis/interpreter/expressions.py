@@ -171,6 +171,7 @@ def _lambda(m: Machine, node: ir.Lambda) -> Value:
 def define(m: Machine, node: ir.Function) -> Func:
     function = Func(node, m.frame, [m.eval(decorator) for decorator in node.decorators])
     function.site = m.site(node)
+    m.cyclic.append(m.frame.cells)
     if m.in_main:
         m.defined.setdefault(id(node), function)
         for parameter in node.parameters:  # seen here, in case every caller overrides it

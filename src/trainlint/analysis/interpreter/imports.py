@@ -74,6 +74,7 @@ def _package(m: Machine, folder: Path) -> Path:
 def _load(m: Machine, path: Path) -> Module:
     if (name := str(path)) not in m.loaded:
         m.loaded[name] = Module(path)
+        m.cyclic.append(m.loaded[name].cells)
     return m.loaded[name]
 
 

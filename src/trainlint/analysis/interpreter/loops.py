@@ -114,30 +114,31 @@ def _loop(m: Machine, node: ir.Loop) -> Exit | None:
     return None
 
 
+def _clause(m: Machine, node: ir.Comprehension, at: int, subject: Value, collect: Callable[[], None]) -> bool:
+    """Run one `for` and those within it. Returns whether all were unrolled, and none has an `if`."""
+    clause, inner = node.clauses[at], []
+
+    def body() -> None:
+        for test in clause.tests:
+            m.eval(test)
+        if at + 1 == len(node.clauses):
+            collect()
+        else:
+            inner.append(_clause(m, node, at + 1, m.eval(node.clauses[at + 1].iterable), collect))
+
+    return _iterate(m, node, clause.target, subject, (), body) and not clause.tests and all(inner)
+
+
 @handles(ir.Comprehension)
 def _comprehension(m: Machine, node: ir.Comprehension) -> Value:
     outer, context = m.frame, m.context
     m.frame = Frame(outer.module, Cells(), outer)
     m.frame.receiver = outer.receiver
     pairs: list[tuple[Value, Value]] = []
-    subjects: list[Value] = []
-    exact = []
-
-    def clause(at: int) -> None:
-        if at == len(node.clauses):
-            pairs.append((m.eval(node.key) if node.key else subjects[0], m.eval(node.element)))
-            return
-        each = node.clauses[at]
-        subjects.append(m.eval(each.iterable))
-
-        def body() -> None:
-            for test in each.tests:
-                m.eval(test)
-            clause(at + 1)
-
-        exact.append(_iterate(m, node, each.target, subjects[-1], (), body) and not each.tests)
-
-    clause(0)
+    source = m.eval(node.clauses[0].iterable)
+    exact = _clause(
+        m, node, 0, source, lambda: pairs.append((m.eval(node.key) if node.key else source, m.eval(node.element)))
+    )
     m.frame = outer
     result: Dict | Seq
     if node.key:
@@ -147,7 +148,7 @@ def _comprehension(m: Machine, node: ir.Comprehension) -> Value:
         m.emit(Built(result), m.site(node))
     else:
         values = [value for _, value in pairs]
-        result = Seq("list", values, context) if all(exact) else Seq("list", [], context, values)
-        result.source = subjects[0]
+        result = Seq("list", values, context) if exact else Seq("list", [], context, values)
+        result.source = source
     result.site = m.site(node)
     return result

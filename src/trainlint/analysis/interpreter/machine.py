@@ -48,6 +48,7 @@ class Machine:
         self.events: list[Event] = []
         self.imported_events: list[Event] = []
         self.imported_symbols: set[str] = set()
+        self.cyclic: list[Cells] = [self.main.cells]  # those whose values may point back at their owner
         self._journal: Journal | None = None
         self._branch_start = 0
         # What bounds the work.

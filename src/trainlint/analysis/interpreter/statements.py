@@ -133,13 +133,15 @@ def _with(m: Machine, node: ir.With) -> Exit | None:
 def _try(m: Machine, node: ir.Try) -> Exit | None:
     """Each handler is an alternative to the body, under a condition of its own."""
     caught = [m.eval(each.caught) if each.caught else Const(None) for each in node.handlers]
-
-    def from_handler(at: int) -> Exit | None:
-        if at == len(node.handlers):
-            return _run_within(m, node.body, Obj("catch", "", tuple(caught))) or m.run(node.orelse)
-        fine = m.terms.negate(Obj("exception", "", (caught[at],)))
-        assert isinstance(fine, Obj)
-        return _ending(*m.fork(fine, partial(from_handler, at + 1), partial(m.run, node.handlers[at].body)))
-
-    ending = from_handler(0)
+    ending = _from_handler(m, node, caught, 0)
     return m.run(node.final) or ending
+
+
+def _from_handler(m: Machine, node: ir.Try, caught: list[Value], at: int) -> Exit | None:
+    if at == len(node.handlers):
+        return _run_within(m, node.body, Obj("catch", "", tuple(caught))) or m.run(node.orelse)
+    fine = m.terms.negate(Obj("exception", "", (caught[at],)))
+    assert isinstance(fine, Obj)
+    return _ending(
+        *m.fork(fine, partial(_from_handler, m, node, caught, at + 1), partial(m.run, node.handlers[at].body))
+    )

@@ -98,16 +98,16 @@ def _isinstance(m: Machine, call: Call) -> Value | None:
     if len(call.args) != 2:
         return None
     types = call.args[1].items if isinstance(call.args[1], Seq) else [call.args[1]]
+    return _is_any_of(m, call.args[0], types)
 
-    def test(value: Value) -> Value:
-        if isinstance(value, Choice):
-            return logic.join(value.condition, test(value.yes), test(value.no))
-        outcomes = [_is_instance(m, value, each) for each in types]
-        if True in outcomes or None not in outcomes:
-            return logic.as_value(True in outcomes)
-        return m.terms.make("isinstance", value, *types)
 
-    return test(call.args[0])
+def _is_any_of(m: Machine, value: Value, types: list[Value]) -> Value:
+    if isinstance(value, Choice):
+        return logic.join(value.condition, _is_any_of(m, value.yes, types), _is_any_of(m, value.no, types))
+    outcomes = [_is_instance(m, value, each) for each in types]
+    if True in outcomes or None not in outcomes:
+        return logic.as_value(True in outcomes)
+    return m.terms.make("isinstance", value, *types)
 
 
 def _is_instance(m: Machine, value: Value, kind: Value) -> bool | None:
