@@ -100,7 +100,7 @@ def companion(setup: Setup, library: str) -> Pin | None:
 def _python(setup: Setup) -> Pin | None:
     """Its own pin, unless an old torch has wheels only for older Pythons than that leaves open."""
     python, torch = setup.get("python"), setup.get("torch")
-    releases = torch_releases(torch) if torch and torch.exact and torch.origin != "readme" else []
+    releases = torch_releases(torch) if torch and torch.versions else []
     if not torch or not releases or (python and python.exact):
         return python
     last = catalogue.table("builds")["torch"][releases[-1]]["python"][1]

@@ -3,13 +3,13 @@ from collections.abc import Iterator
 
 from trainlint.analysis.events import Store
 from trainlint.analysis.networks import holds, is_module
-from trainlint.analysis.tensors import call_of
+from trainlint.analysis.tensors import reshapings
 from trainlint.analysis.trace import Trace
 from trainlint.analysis.values import Const, Obj, Value, leaves, string
 from trainlint.analysis.vocabulary import sounds_like
 from trainlint.checks.registry import Hazard, check, verdict
 from trainlint.environment.model import Environment
-from trainlint.findings import Finding, Severity
+from trainlint.findings import Finding
 from trainlint.recording import Recording, Verdict, confirmed, not_observed
 
 FLAG = "requires_grad"
@@ -31,18 +31,18 @@ def requires_grad_typo(trace: Trace, env: Environment) -> Iterator[Hazard]:
         if is_layer and _freezes_nothing(trace, store, owner, key):
             message = f"`{owner}` is a module, so setting `.{key}` on it freezes nothing: its parameters still train"
             yield Hazard(store, "error", message, f"call `{owner}.requires_grad_(False)`")
-        elif key != FLAG and not is_layer and not _is_read(store, owner, key):
+        elif key != FLAG and not is_layer and not _is_read(store, owner, key) and not _stays_fixed(trace, store):
             message = f"`{owner}.{key}` is not `.{FLAG}`, so this line does not change whether `{owner}` is trained"
             # Tensors that are said to need gradients nearly always have them already.
             harmless = isinstance(store.value, Const) and store.value.value is True and not store.value.symbol
-            severity: Severity = "warning" if harmless else "note" if _is_constant(store) else "error"
-            yield Hazard(store, severity, message, f"write `{owner}.{FLAG} = …`")
+            yield Hazard(store, "warning" if harmless else "error", message, f"write `{owner}.{FLAG} = …`")
 
 
-def _is_constant(store: Store) -> bool:
-    """A fresh tensor needs no gradients anyway."""
-    made = call_of(store.target, "synthetic")
-    return bool(made and not made.argument(FLAG) and isinstance(store.value, Const) and store.value.value is False)
+def _stays_fixed(trace: Trace, store: Store) -> bool:
+    """Whether the tensor goes on to be a buffer, or a parameter that is frozen the right way."""
+    frozen = (call for call in trace.calls_passing([FLAG]) if getattr(call.argument(FLAG), "value", None) is False)
+    given = (each for call in (*trace.methods("register_buffer"), *frozen) for each in call.args)
+    return getattr(store.value, "value", None) is False and any(store.target in reshapings(each) for each in given)
 
 
 def _is_listed_module(value: Obj) -> bool:

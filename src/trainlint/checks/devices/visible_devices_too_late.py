@@ -10,7 +10,7 @@ from trainlint.environment.model import Environment
 from trainlint.findings import Finding
 from trainlint.recording import Recording, Verdict, confirmed, not_observed
 
-_ADVICE = "set it before the first CUDA call, or at launch"
+_ADVICE = "set it before the first CUDA call or at launch, and then number the GPUs that it leaves from 0"
 
 
 @check("visible-devices-too-late")
