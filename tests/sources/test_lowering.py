@@ -59,7 +59,12 @@ def test_spans_agree_with_the_position_provider(text):
         ("x = " + "+".join("a" * 20000), "more terms"),
         ("x = " + "+".join(["f(1, 2)"] * 20000), "more terms"),
         ("x = " + "not " * 20000 + "a", "more terms"),
-        ("x = f'{" + "+".join("a" * 20000) + "}'", "more terms"),
+        ("x = a" + " is a" * 20000, "more terms"),
+        # These crash the parser, in a process of its own.
+        ("x = f'{" + '"a"+' * 20000 + "a}'", "too deeply nested"),
+        ("x = " + "lambda a, b: " * 20000 + "a", "too deeply nested"),
+        ("x = f'" + "{a} " * 1000 + "' +", "syntax error"),
+        ('x = "' + '\\"' * 200000, "unterminated"),
         ("x = " + "[" * 5000 + "]" * 5000, "nested deeper"),
         ("if a: pass\n" + "elif a: pass\n" * 9000, "more branches"),
         ('print "x", 0777', "Python 2 print statement"),

@@ -22,10 +22,13 @@ def _contradicts(facts: Facts, others: Facts) -> bool:
 
 def possible(event: Event) -> bool:
     """Whether its conditions can all hold. A branch is entered without a look at all that was assumed before it."""
-    facts = event.context.facts
-    return not any(
-        _contradicts({atom: facts[atom]}, {k: v for k, v in facts.items() if k is not atom}) for atom in facts
-    )
+    others = event.context.facts.copy()
+    for atom, outcome in event.context.facts.items():
+        del others[atom]
+        if logic.holds(atom, others) is (not outcome):
+            return False
+        others[atom] = outcome
+    return True
 
 
 def same_configuration(one: Event, other: Event) -> bool:

@@ -199,10 +199,10 @@ class Class(Value):
         # Keeping the last of repeated bases gives Python's order in all but contrived hierarchies.
         lineage = [each for parent in parents for each in parent.lineage]
         self.lineage: list[Class] = [self, *reversed(dict.fromkeys(reversed(lineage)))]
-        self.foreign: list[Value] = [
-            *(base for base in bases if not isinstance(base, Class)),
-            *(base for parent in parents for base in parent.foreign),
-        ]
+        foreign = [base for base in bases if not isinstance(base, Class)]
+        self.foreign: list[Value] = list(
+            dict.fromkeys([*foreign, *(base for each in parents for base in each.foreign)])
+        )
 
     def find(self, name: str, after: Class | None = None) -> Value | None:
         start = self.lineage.index(after) + 1 if after in self.lineage else 0

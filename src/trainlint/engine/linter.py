@@ -54,6 +54,8 @@ class Linter:
                 # YAML and JSON that were only come across may be templates or data.
                 data = isinstance(error, NotPython) or kind_of(job.path) in (Kind.YAML, Kind.JSON, Kind.SHELL)
                 outcome = Outcome(skipped=error.cause) if data and not job.named else placement.unreadable(job, error)
+            except (RecursionError, MemoryError):
+                outcome = placement.unreadable(job, Unreadable("it is too large or too deeply nested to analyse"))
             except Exception as error:  # a fault of ours costs this file only
                 outcome = Outcome()
                 self._note_fault("the analysis", error)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trainlint.engine.jobs import Job, Outcome
+from trainlint.sources.python.ir import MAX_RECURSION
 
 if TYPE_CHECKING:
     from trainlint.engine.linter import Linter
@@ -49,7 +50,7 @@ def _cores() -> int:
 def _tuned() -> Iterator[None]:
     """Trees are deep, and collecting cycles while one is being built takes a third of the time."""
     limit, collecting = sys.getrecursionlimit(), gc.isenabled()
-    sys.setrecursionlimit(max(limit, 8000))
+    sys.setrecursionlimit(max(limit, MAX_RECURSION))
     gc.disable()
     try:
         yield

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from msgspec import Struct
 
+MAX_RECURSION = 8000  # enough to walk the deepest tree within the limits of `screening`
+
 
 class Node(Struct, array_like=True, tag=True, gc=False):
     start: int

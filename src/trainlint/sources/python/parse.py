@@ -7,7 +7,7 @@ import warnings
 from importlib.util import decode_source
 
 from trainlint.errors import Unreadable
-from trainlint.sources.python import ir, screening
+from trainlint.sources.python import ir, isolation, screening
 
 
 class NotPython(Unreadable):
@@ -27,12 +27,16 @@ def python_text(data: bytes) -> str:
 
 
 def lower(text: str) -> ir.Module:
+    screening.refuse_deep_nesting(text)
+    return isolation.lower(text) if screening.is_risky(text) else lower_here(text)
+
+
+def lower_here(text: str) -> ir.Module:
     # Imported here because a warm run must not pay for LibCST.
     import libcst
 
     from trainlint.sources.python.statements import Lowerer
 
-    screening.refuse_deep_nesting(text)
     # Legal code of the same length in place of two old spellings lets the rest of such a file be checked.
     reserved = screening.async_names(text)
     text = _overwrite(text, reserved, "ASYNC") + "\n"

@@ -8,16 +8,20 @@ from trainlint.errors import Unreadable
 # LibCST's parser overflows the C stack at some thousands of either, which no `except` can catch.
 MAX_BRACKETS = 200
 MAX_TERMS = 1000
+_LARGE = 2**19  # characters; parsing takes up to 500 bytes for each, and aborts where there are none left
 
+# A string that is never closed matches too, since failing would scan the rest again from each quote in it.
 _QUOTED = (
     r"#[^\n]*"
-    r'|"""[^"\\]*(?:(?:\\.|"(?!""))[^"\\]*)*"""'
-    r"|'''[^'\\]*(?:(?:\\.|'(?!''))[^'\\]*)*'''"
-    r'|"[^"\\\n]*(?:\\.[^"\\\n]*)*"'
-    r"|'[^'\\\n]*(?:\\.[^'\\\n]*)*'"
+    r'|"""[^"\\]*(?:(?:\\.|"(?!""))[^"\\]*)*(?:""")?'
+    r"|'''[^'\\]*(?:(?:\\.|'(?!''))[^'\\]*)*(?:''')?"
+    r'|"[^"\\\n]*(?:\\.[^"\\\n]*)*"?'
+    r"|'[^'\\\n]*(?:\\.[^'\\\n]*)*'?"
 )
 _STRING_OR_COMMENT = re.compile(_QUOTED, re.DOTALL)
-_STRUCTURE = re.compile(rf"{_QUOTED}|\\\n|[-+*/%@&|^~.<>()\[\]{{}},;\n]|\b(?:and|or|not|if|lambda|await)\b", re.DOTALL)
+_STRUCTURE = re.compile(
+    rf"{_QUOTED}|\\\n|[-+*/%@&|^~.<>()\[\]{{}},;\n]|[=!]=|\b(?:and|or|not|if|is|in|lambda|await)\b", re.DOTALL
+)
 _ASYNC_NAME = re.compile(rf"{_QUOTED}|(\basync\b(?![\s\\]+(?:def|for|with)\b))", re.DOTALL)
 _OLD_PRINT = re.compile(
     rf"""{_QUOTED}|(?:^|[:;])[ \t]*(print)(?=[ \t]*["'{{]|[ \t]+(?!(?:if|for|and|or|is|in)\b)[\w\\])""",
@@ -41,6 +45,14 @@ def async_names(text: str) -> list[int]:
 
 def old_prints(text: str) -> list[int]:
     return [match.start(1) for match in _OLD_PRINT.finditer(text) if match[1]]
+
+
+def is_risky(text: str) -> bool:
+    """Whether the parser may still die of it: of its size, or of depth that `refuse_deep_nesting` cannot count."""
+    if len(text) > _LARGE or text.count("lambda") > MAX_TERMS:
+        return True
+    long = (match.start() for match in strings(text) if match.end() - match.start() > 2 * MAX_TERMS)
+    return any(re.search("(?i)[ft]r?$", text[max(0, start - 2) : start]) for start in long)
 
 
 def refuse_deep_nesting(text: str) -> None:
@@ -70,13 +82,5 @@ def _refuse_deep_expressions(text: str) -> None:
                 opened.append(terms)
                 if len(opened) > MAX_BRACKETS:
                     raise Unreadable(f"brackets are nested deeper than the limit of {MAX_BRACKETS}")
-            elif len(token) > MAX_TERMS and first in "\"'":
-                _refuse_deep_fields(token)
             if terms > MAX_TERMS:
                 raise Unreadable(f"an expression has more terms than the limit of {MAX_TERMS}")
-
-
-def _refuse_deep_fields(string: str) -> None:
-    """The fields of an f-string are parsed too."""
-    for field in re.findall(r"\{([^{}\"']+)\}", string):
-        _refuse_deep_expressions(field)
