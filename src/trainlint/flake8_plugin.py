@@ -2,11 +2,16 @@
 
 import ast
 from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from trainlint import api
-from trainlint.errors import UsageError
+from trainlint.engine import workers
+from trainlint.errors import Unreadable, UsageError
 from trainlint.output.text import plain
+from trainlint.sources.python.parse import python_text
+from trainlint.sources.workspace import Workspace
 
 
 class Plugin:
@@ -17,9 +22,20 @@ class Plugin:
         self._filename = "stdin.py" if filename in ("-", "stdin") else filename
         self._text = "".join(lines)
 
+    @staticmethod
+    def parse_options(options: object) -> None:
+        """Called as a run of flake8 starts, and so forgets what an earlier one in this process read."""
+        workers.keep_what_is_read()
+
+    def _unsaved(self) -> dict[str, str]:
+        with suppress(Unreadable):
+            if python_text(Workspace({}).read(Path(self._filename))) == self._text:
+                return {}
+        return {self._filename: self._text}
+
     def run(self) -> Iterator[tuple[int, int, str, Any]]:
         try:
-            report = api.check([self._filename], sources={self._filename: self._text})
+            report = api.check([self._filename], sources=self._unsaved())
         except Exception as error:  # an exception would abort the whole flake8 run
             cause = str(error) if isinstance(error, UsageError) else f"internal fault: {error!r}"
             yield 1, 0, f"TRN001 not checked: {plain(cause)}", type(self)

@@ -134,10 +134,11 @@ def _is_version(value: Value) -> bool:
 
 
 def is_gated(event: Event) -> bool:
-    """Whether it is behind a test of a version or an attribute, or is the fallback of a failed attempt."""
+    """Whether it is behind a test or a `skipif` of a version or an attribute, or is the fallback of a failed `try`."""
     facts = event.context.facts
     fallback = any(atom.op == "exception" and outcome and _catches(atom.operands) for atom, outcome in facts.items())
-    return fallback or any(map(_is_version, ancestors(*facts)))
+    skips = [each for each in event.context.blocks if isinstance(each, Obj) and "skip" in each.name]
+    return fallback or any(map(_is_version, ancestors(*facts, *skips)))
 
 
 def is_caught(event: Event | None) -> bool:

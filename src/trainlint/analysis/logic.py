@@ -131,6 +131,10 @@ def expected(condition: Value, depth: int = _MAX_DEPTH) -> bool | None:
     return None if value is None else bool(value.value)
 
 
+def by_default(facts: Facts) -> bool:
+    return all(expected(atom) is outcome for atom, outcome in facts.items())
+
+
 def narrow(value: Value, facts: Facts) -> Value:
     """Drop the alternatives that the facts rule out."""
     if not isinstance(value, Choice) or not facts:

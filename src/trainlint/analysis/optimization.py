@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from trainlint.analysis.events import Call
-from trainlint.analysis.trace import Trace, per_trace
+from trainlint.analysis.trace import Trace, held, per_trace
 from trainlint.analysis.values import Const, Obj, Value, leaves, may_be_same, names
 from trainlint.analysis.vocabulary import argument, sounds_like
 
@@ -119,6 +119,12 @@ def _distinct(steps: list[Step]) -> list[Value]:
         if not any(may_be_same(step.subject, each) for each in found):
             found.append(step.subject)
     return found
+
+
+def is_prepared(trace: Trace, value: Value) -> bool:
+    """Whether Accelerate or Fabric was given it, and so shards a loader, and times the steps of the others."""
+    given = (each for call in trace.calls("prepares") if not call.function for each in call.inputs())
+    return any(isinstance(leaf, Obj) and leaf in held(each) for each in given for leaf in leaves(value))
 
 
 def steps_of(trace: Trace, optimizer: Value) -> list[Step]:

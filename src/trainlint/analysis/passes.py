@@ -53,11 +53,5 @@ def passes(trace: Trace) -> list[Pass]:
     return found
 
 
-def is_prepared(trace: Trace, loader: Call) -> bool:
-    """Whether Accelerate or Fabric was given the loader, and so shards and reshuffles it."""
-    given = (value for call in trace.calls("prepares") if not call.function for value in call.inputs())
-    return any(leaf is loader.result for value in given for leaf, _ in order.alternatives(value))
-
-
 def first_line(loop: Loop) -> Site:
     return loop.site._replace(end=loop.site.start + len(loop.site.text.partition("\n")[0]))

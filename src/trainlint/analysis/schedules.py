@@ -37,6 +37,13 @@ def counts_batches(value: Value) -> bool:
     return any(isinstance(each, Obj) and each.op == "len" and _is_loader(each.operands[0]) for each in terms)
 
 
+def may_count_batches(value: Value) -> bool:
+    """`len(loader)`, `samples // batch_size`, or a number that is named so."""
+    terms = [each for each in ancestors(value, stop=_OPAQUE) if isinstance(each, Obj)]
+    divisors = [each.operands[1] for each in terms if each.op in ("/", "//")]
+    return counts_batches(value) or mentions("batch-size", *divisors) or mentions("batch-count", value)
+
+
 def _counts_steps(value: Value) -> bool:
     return counts_batches(value) or any(sounds_like("step-count", names(each)) for each in _inputs(value))
 

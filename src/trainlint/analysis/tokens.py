@@ -150,8 +150,11 @@ def is_synthetic(trace: Trace, table: Table, rows: int) -> bool:
         written = any(isinstance(each, Seq) and each.items for each in found) and all(map(_is_written_out, found))
         return (made or written) and not any(each.op == "parameter" or "tokenizer" in each.kinds for each in sources)
 
-    drawn = (each for call in trace.calls("synthetic") if "randint" in call.name for each in call.inputs())
-    return rows in map(integer, drawn) or any(map(made_up, lookups(trace, table)))
+    drawn = [each for call in trace.calls("synthetic") if "randint" in call.name for each in call.inputs()]
+    no_data = drawn and not (
+        vocabularies(trace) or trace.calls("loader") or trace.calls("opens") or lookups(trace, table)
+    )
+    return bool(no_data) or rows in map(integer, drawn) or any(map(made_up, lookups(trace, table)))
 
 
 def _is_written_out(value: Value) -> bool:
@@ -189,7 +192,15 @@ def is_tied_later(trace: Trace, table: Table, size: Value) -> bool:
     )
     pretrained = any(each.method == "from_pretrained" for each in table.call.context.stack)
     given = any(table.call.argument(keyword) for keyword in ("_weight", "weights", "embeddings_initializer"))
-    return replaced or filled or loaded or pretrained or given or bool(trace.program.calls("resizes"))
+    resized = bool(trace.program.calls("resizes"))
+    return replaced or filled or loaded or pretrained or given or resized or _describes_checkpoint(trace, table)
+
+
+def _describes_checkpoint(trace: Trace, table: Table) -> bool:
+    """A library's config, after which weights are loaded. In a training script itself, that may be to resume."""
+    loads = any(call.index > table.call.index for call in trace.calls("loads-weights"))
+    apart = table.call.context.stack or not trace.calls("optimizer")
+    return table.call.name.startswith("transformers.") and loads and bool(apart)
 
 
 def _is_part_of(receiver: Value, owners: list[Value]) -> bool:

@@ -30,7 +30,8 @@ from trainlint.sources.workspace import Workspace
 MAX_REMEMBERED = 8 * 2**20  # bytes of source, which take some twenty times that in memory
 Placed = tuple[str, Hazard, Site]
 # No config check can fire without one of these, so data files need not be parsed.
-_CONFIG_WORDS = re.compile(r"(?i)(?:cuda|gpu|device|map_location|_target_|class_path)\w*[\"']?\s*\+?[:=]")
+_KEYS = ("cuda", "gpu", "device", "map_location", "_target_", "class_path")
+_CONFIG_WORDS = re.compile(rf"(?i)(?:{'|'.join(_KEYS)})\w*[\"']?\s*\+?[:=]")
 
 
 class Linter:
@@ -90,6 +91,8 @@ class Linter:
             outcome = Outcome(findings, partly_analysed=program.partly_analysed)
             program.discard()
             return outcome
+        if kind is Kind.JSON and not job.named and _is_data(self._workspace.read(job.path)):
+            return Outcome()
         document = self._workspace.document(job.path)
         placed = list(self._pins(job))
         if kind in CONFIGS and (job.named or kind is Kind.TOML or _CONFIG_WORDS.search(document.text)):
@@ -148,6 +151,12 @@ class Linter:
     def _severities(self, job: Job) -> dict[tuple[str, Site], int]:
         placed = _distinct(list(self._python(job, analyse(self._modules, job.path))))
         return {placement.identity(rule, hazard): SEVERITIES.index(hazard.severity) for rule, hazard, _ in placed}
+
+
+def _is_data(content: bytes) -> bool:
+    """Told without decoding, which is slow for megabytes. UTF-16 has a zero byte beside each letter."""
+    letters = content.replace(b"\0", b"").lower()
+    return not any(key.encode() in letters for key in (*_KEYS, "trainlint", "noqa"))
 
 
 def _distinct(placed: list[Placed]) -> list[Placed]:

@@ -18,6 +18,13 @@ if TYPE_CHECKING:
 FILES_PER_WORKER = 12  # below this, starting a process costs more than it saves
 BATCH = 8
 _linter: "Linter | None" = None
+_kept: "dict[Path | None, Linter] | None" = None
+
+
+def keep_what_is_read() -> None:
+    """From now on, calls in this process share what they read: for a host that lints one file per call."""
+    global _kept
+    _kept = {}
 
 
 def lint(
@@ -36,6 +43,8 @@ def lint(
         yield from _in_processes(jobs, buffers, cache, count)
         return
     linter = Linter(buffers, cache)
+    if _kept is not None and not buffers:
+        linter = _kept.setdefault(cache, linter)
     for job in jobs:
         with _tuned():
             outcome = linter.lint(job)

@@ -16,7 +16,7 @@ def read(workspace: Workspace, path: Path) -> list[Pin]:
     stage: dict[str, Pin] = {}
     for text, site in shell.logical_lines(workspace.document(path)):
         instruction = text.split()[0].upper()
-        for words in shell.commands(text, site, variables):
+        for words in shell.run(text, site, variables):
             pins = []
             if instruction in ("ARG", "ENV"):
                 variables.update(word.text.partition("=")[::2] for word in words[1:] if "=" in word.text)

@@ -13,6 +13,12 @@ from trainlint.sources.notebook import Notebook
 
 def installed(words: list[shell.Word]) -> list[Pin]:
     """What a `pip install` or `conda install` command pins."""
+    # A variable may hold the command itself.
+    words = [
+        word._replace(text=text)
+        for word in words
+        for text in (word.text.split() if "$" in word.site.text else [word.text])
+    ]
     texts = [word.text for word in words]
     verb = next((at for at, text in enumerate(texts) if text in ("install", "create")), 0)
     tools, arguments = " ".join(texts[:verb]), words[verb + 1 :]

@@ -44,11 +44,17 @@ def script(document: Document) -> Iterator[list[Word]]:
     """The commands of a shell script, in order."""
     variables: dict[str, str] = {}
     for text, site in logical_lines(document):
-        for words in commands(text, site, variables):
-            if len(words) == 1 + (words[0].text == "export") and (pair := re.match(r"(\w+)=(.*)", words[-1].text)):
-                variables[pair[1]] = pair[2]
-            else:
-                yield words
+        yield from run(text, site, variables)
+
+
+def run(text: str, site: Site, variables: dict[str, str]) -> Iterator[list[Word]]:
+    """The commands of one logical line, but for assignments, which go to `variables`."""
+    for words in commands(text, site, variables):
+        *before, last = (word.text for word in words)
+        if before in ([], ["export"], ["RUN"]) and (pair := re.match(r"(\w+)=(.*)", last)):
+            variables[pair[1]] = pair[2]
+        else:
+            yield words
 
 
 def directives(document: Document, name: str) -> Iterator[Word]:

@@ -19,8 +19,10 @@ def discarded_result(trace: Trace, env: Environment) -> Iterator[Hazard]:
     for call in (call for kind in _PURE for call in trace.calls(kind)):
         if not call.discarded or call.function or call.receiver is None or _is_run_for_effect(call):
             continue
-        known = all(map(_is_made_as_tensor, leaves(call.receiver)))
-        if known or "copies-tensor-only" in call.kinds or _is_used_as_tensor(trace, call, call.receiver):
+        # A line that is also given something else may be there for that, as for a module.
+        visits = [each.receiver for each in trace.methods(call.method) if each.node is call.node and each.receiver]
+        known = all(_is_made_as_tensor(leaf) for each in visits for leaf in leaves(each))
+        if known or "copies-tensor-only" in call.kinds or all(_is_used_as_tensor(trace, call, each) for each in visits):
             yield Hazard(
                 call,
                 "error",

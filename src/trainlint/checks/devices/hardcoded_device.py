@@ -1,5 +1,6 @@
 import re
 from collections.abc import Iterator
+from operator import attrgetter
 
 from trainlint.analysis.devices import (
     VISIBLE,
@@ -8,6 +9,7 @@ from trainlint.analysis.devices import (
     on_every_rank,
 )
 from trainlint.analysis.trace import Trace
+from trainlint.analysis.values import string
 from trainlint.checks.registry import Hazard, check, config_check, verdict
 from trainlint.environment.model import Environment
 from trainlint.findings import Finding
@@ -25,10 +27,18 @@ def _too_high(index: int) -> str:
 
 @check("hardcoded-device", every_line=True)
 def hardcoded_device(trace: Trace, env: Environment) -> Iterator[Hazard]:
-    for use in device_uses(trace):
+    # A call in a loop over `[0, 1, 2, 3]` is one hazard.
+    highest = {
+        (use.event.site, use.event.context.stack): use.index
+        for use in sorted(device_uses(trace), key=attrgetter("index"))
+    }
+    for use in (
+        each for each in device_uses(trace) if each.index == highest[each.event.site, each.event.context.stack]
+    ):
         origin, related = use.literal.site, [(use.literal.site, "the index")]
         if use.index and use.how == "visible":
-            message = f"{VISIBLE} is overwritten to name GPU {use.index}, whatever GPUs the machine or the job has"
+            given = string(use.literal) or use.index
+            message = f"{VISIBLE} is overwritten with {given!r}, whatever GPUs the machine or the job has"
             advice = "set it at launch, or use `os.environ.setdefault`"
             yield Hazard(use.event, "warning", message, advice, related, origin=origin)
         elif use.index:

@@ -3,7 +3,8 @@ from collections.abc import Iterator
 from trainlint.analysis import groups, order, ranks
 from trainlint.analysis.events import Call
 from trainlint.analysis.gradients import by_hand
-from trainlint.analysis.passes import is_prepared, passes
+from trainlint.analysis.optimization import is_prepared
+from trainlint.analysis.passes import passes
 from trainlint.analysis.trace import Trace
 from trainlint.analysis.values import Const, Obj, Value, leaves, may_be_same
 from trainlint.analysis.vocabulary import sounds_like
@@ -20,7 +21,7 @@ def ddp_without_sampler(trace: Trace, env: Environment) -> Iterator[Hazard]:
     wrappers = trace.calls("replicates") if groups.joins(trace) and not _only_scores(trace) else []
     for each in passes(trace) if wrappers and not _seeds_each_rank(trace) else ():
         loader, backward = each.loader, each.backward
-        if not backward or is_prepared(trace, loader) or not _reads_everything(trace, loader):
+        if not backward or is_prepared(trace, loader.result) or not _reads_everything(trace, loader):
             continue
         # The loop may itself skip or cut the batches by rank.
         if ranks.may_differ(*(atom for atom, _ in order.extra_guards(backward, each.start)), *backward.inputs()):

@@ -28,6 +28,8 @@ def local_rank_flag(trace: Trace, env: Environment) -> Iterator[Hazard]:
     at = own if own and trace.program.place(own) and own in trace.events else strict
     for launch in env.launches if trace.entry is None and at and (strict or required) else ():
         flag = _passed(launch, env)
+        if launch.documented and env.tested and _passed(launch, env.tested) in declared:
+            continue  # the README gives this command for the release that it names
         if at and launch.passes_flag and flag not in declared:
             knows = f"knows only `{string(own.args[0])}`" if own else "does not know it"
             message = f"{launch.launcher} passes `{flag}`{_when(launch, env)}, but the parser {knows} and exits"

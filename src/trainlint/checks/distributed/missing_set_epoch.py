@@ -2,7 +2,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from trainlint.analysis.events import Call, Store
-from trainlint.analysis.passes import Pass, first_line, is_prepared, passes
+from trainlint.analysis.optimization import is_prepared
+from trainlint.analysis.passes import Pass, first_line, passes
 from trainlint.analysis.trace import Trace
 from trainlint.analysis.values import Const, Obj, Value, ancestors, names, string
 from trainlint.analysis.vocabulary import sounds_like
@@ -49,7 +50,7 @@ def _trains(each: Pass, sampler: Call) -> bool:
 
 
 def _may_be_told(trace: Trace, each: Pass, sampler: Call) -> bool:
-    if is_prepared(trace, each.loader) or trace.escapes(sampler.result) or trace.escapes(each.loader.result):
+    if is_prepared(trace, each.loader.result) or trace.escapes(sampler.result) or trace.escapes(each.loader.result):
         return True
     others = (*trace.program.traces, *trace.program.fragments)
     if any(other.methods("set_epoch") for other in others if other is not trace):

@@ -5,8 +5,8 @@ from trainlint.analysis import order
 from trainlint.analysis.accumulation import accumulations
 from trainlint.analysis.events import Call
 from trainlint.analysis.gradients import hidden_uses, is_disabled, last_backward, scaled_at, shown
-from trainlint.analysis.optimization import Step, optimizer_steps, role
-from trainlint.analysis.trace import Trace, contents
+from trainlint.analysis.optimization import Step, is_prepared, optimizer_steps, role
+from trainlint.analysis.trace import Trace
 from trainlint.analysis.values import Value, may_be_same
 from trainlint.checks.loop.recorded import on_line, scale_at
 from trainlint.checks.registry import Hazard, check, verdict
@@ -41,10 +41,7 @@ def _bypassed(trace: Trace, step: Step) -> Iterator[Hazard]:
 def _is_prepared(trace: Trace, step: Step, backward: Call) -> bool:
     """A prepared optimizer steps through the scaler of its framework, whose code the project may include."""
     owners = {call.receiver for call in backward.context.stack if call.method == "backward"}
-    return any(
-        call.receiver in owners or any(may_be_same(step.subject, each) for each in contents(call.args))
-        for call in trace.calls("prepares")
-    )
+    return is_prepared(trace, step.subject) or any(call.receiver in owners for call in trace.calls("prepares"))
 
 
 def _never_updated(trace: Trace, step: Step, scaler: Value) -> Iterator[Hazard]:

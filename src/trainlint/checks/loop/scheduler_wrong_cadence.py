@@ -3,9 +3,9 @@ from collections.abc import Iterator
 from trainlint.analysis import order
 from trainlint.analysis.accumulation import accumulations, depends_on_count
 from trainlint.analysis.events import Call
-from trainlint.analysis.optimization import Step, constructor, optimizer_of, scheduler_steps, steps_of
-from trainlint.analysis.schedules import counts_batches, is_batch_loop, is_epoch_loop, length_of, unit_of
-from trainlint.analysis.trace import Trace, contents
+from trainlint.analysis.optimization import Step, constructor, is_prepared, optimizer_of, scheduler_steps, steps_of
+from trainlint.analysis.schedules import is_batch_loop, is_epoch_loop, length_of, may_count_batches, unit_of
+from trainlint.analysis.trace import Trace
 from trainlint.analysis.values import Value, leaves, may_be_same
 from trainlint.checks.loop.recorded import on_line, steps_of_optimizer
 from trainlint.checks.registry import Hazard, check, verdict
@@ -65,12 +65,12 @@ def _per_micro_batch(trace: Trace, step: Step, optimizer: Value, made: list[Call
     for each in accumulations(trace):
         if not may_be_same(each.step.subject, optimizer) or not each.every_micro_batch(step.call):
             continue
-        prepared = any(step.subject in contents(call.inputs()) for call in trace.calls("prepares"))
+        prepared = is_prepared(trace, step.subject)
         if each.managed and (prepared or not made):
             continue
         # Sized by the undivided length of the loader, it counts micro-batches on purpose.
         lengths = [length for call in made if (length := length_of(call))]
-        if any(counts_batches(size) and not depends_on_count(size, each.size) for size in lengths):
+        if any(may_count_batches(size) and not depends_on_count(size, each.size) for size in lengths):
             continue
         message = f"`{step.call.subject}` {_PER_MICRO_BATCH}, so its schedule runs ahead of the optimizer"
         advice = "pass it to `accelerator.prepare`" if each.managed else "step it only where the optimizer steps"

@@ -74,8 +74,7 @@ def _is_reached(option: Producer, options: list[Producer], loss: str) -> bool:
         return True
     if any(networks.reads_mode(atom) for atom in option.facts):
         return False
-    by_default = all(logic.expected(atom) is outcome for atom, outcome in option.facts.items())
-    return by_default or (
+    return logic.by_default(option.facts) or (
         _network(option) is not None and all(_network(each) not in (None, _network(option)) for each in fine)
     )
 

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from trainlint.analysis import networks
 from trainlint.analysis.events import Call, Store
 from trainlint.analysis.trace import Trace, from_outside, per_trace
-from trainlint.analysis.values import Dict, Obj, Ref, Seq, Value, leaves, string
+from trainlint.analysis.values import Class, Dict, Func, Obj, Ref, Seq, Value, leaves, string
 from trainlint.analysis.vocabulary import vocabulary
 from trainlint.checks.registry import Hazard, check, verdict
 from trainlint.environment.model import Environment
@@ -20,7 +20,7 @@ def unregistered_submodules(trace: Trace, env: Environment) -> Iterator[Hazard]:
         owner, name, held = store.target, string(store.key), store.value
         if not (store.is_attribute and isinstance(held, Seq | Dict) and isinstance(owner, Obj) and owner.cls):
             continue
-        if not networks.is_module(owner) or (owner, name) in reported or any(map(owner.cls.find, _BY_HAND)):
+        if not networks.is_module(owner) or (owner, name) in reported or _registers_by_hand(owner.cls):
             continue
         built = [each for each in _members(held) if _is_own_layer(trace, each, store)]
         layers = built or _checked_arguments(trace, held)
@@ -36,6 +36,12 @@ def unregistered_submodules(trace: Trace, env: Environment) -> Iterator[Hazard]:
             [(layers[0].site, "one of the layers")],
             "high" if built else "medium",
         )
+
+
+def _registers_by_hand(cls: Class) -> bool:
+    """It moves or lists its layers by itself, or has a method to attach them later."""
+    methods = (each.node for part in cls.lineage for each in part.cells.values() if isinstance(each, Func))
+    return any(each.name in _BY_HAND or (each.name != "__init__" and "add_module" in each.called) for each in methods)
 
 
 def _members(value: Value, depth: int = 3) -> list[Value]:

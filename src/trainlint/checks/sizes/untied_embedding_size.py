@@ -1,7 +1,7 @@
 import re
 from collections.abc import Iterator
 
-from trainlint.analysis import networks, tokens
+from trainlint.analysis import logic, networks, order, tokens
 from trainlint.analysis.tokens import Table, Vocabulary
 from trainlint.analysis.trace import Trace
 from trainlint.analysis.values import Const, Obj, ancestors, integer, leaves
@@ -23,7 +23,8 @@ def untied_embedding_size(trace: Trace, env: Environment) -> Iterator[Hazard]:
         sizes = [leaf for leaf in leaves(table.rows) if not (isinstance(leaf, Const) and leaf.value is None)]
         literals = [size for size in sizes if isinstance(size, Const) and (integer(size) or 0) > 0]
         if literals and len(literals) == len(sizes):  # a literal beside a derived size is a fallback
-            yield from _literal(trace, table, max(literals, key=lambda size: integer(size) or 0))
+            usual = [each for each, facts in order.alternatives(table.rows) if logic.by_default(facts)]
+            yield from _literal(trace, table, max(literals, key=lambda size: (size in usual, integer(size) or 0)))
         elif len(sizes) == 1 and isinstance(sizes[0], Obj) and not tokens.is_tied_later(trace, table, sizes[0]):
             yield from _derived(trace, table, sizes[0])
 

@@ -71,7 +71,7 @@ def _syntax_error(text: str, failure: Exception) -> Unreadable:
             cause = f"Python 2 {old[1]} statement"
         elif re.match(r"\s*[%!]", lines[line - 1]):
             cause = "IPython magic or shell escape in a Python file"
-        elif lines[line - 1].startswith(("<<<<<<<", "=======", ">>>>>>>")):
+        elif lines[line - 1].startswith(("<<<<<<<", "=======", ">>>>>>>")) and "<<<<<<< " in text:
             cause = "unresolved merge conflict"
         else:
             cause = f"syntax error: {error.msg}"
