@@ -1,5 +1,6 @@
 import multiprocessing
 import os
+import random
 import sys
 from pathlib import Path
 
@@ -17,6 +18,10 @@ def cached(files):
     return [each.code for each in found]
 
 
+def limited(limit):
+    return ["sh", "-c", f'ulimit {limit} && exec "$0" -m trainlint "$@"', sys.executable]
+
+
 def test_edits_to_what_a_file_consulted_are_noticed():
     assert cached({"train.py": ACROSS_FILES["train.py"]}) == []
     assert cached(ACROSS_FILES) == ["TRN101"]  # an import that did not resolve now does
@@ -24,6 +29,29 @@ def test_edits_to_what_a_file_consulted_are_noticed():
     os.remove("requirements.txt")
     assert cached({}) == ["TRN101"]
     assert cached({"engine.py": "def run_epoch(solver): pass"}) == []
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_cache_follows_any_series_of_edits(seed):
+    engine, idle = ACROSS_FILES["engine.py"], "def run_epoch(solver): pass"
+    contents = {
+        "train.py": [ACROSS_FILES["train.py"], ACROSS_FILES["train.py"] + OLD_LOSS],
+        "engine.py": [engine, idle, "from parts import *", None],
+        "engine/__init__.py": [idle, None, None],
+        "parts.py": [engine, idle, None],
+        "requirements.txt": ["torch==1.0.1", "torch==2.4.0", "-r base.txt", None],
+        "base.txt": ["torch==0.3.1", None],
+        "README.md": ["torch==1.0.1", None],
+        "trainlint.toml": ["ignore = ['TRN2']", "target = ['latest']", None],
+    }
+    rng, seen = random.Random(seed), set()
+    cached(ACROSS_FILES)
+    for name in rng.choices(list(contents), k=60):
+        text = rng.choice(contents[name])
+        if text is None:
+            Path(name).unlink(missing_ok=True)
+        seen.add(tuple(cached({} if text is None else {name: text})))
+    assert len(seen) > 2
 
 
 def test_a_warm_run_does_not_import_libcst():
@@ -39,11 +67,45 @@ def test_a_corrupt_or_unusable_cache_changes_nothing():
     assert lint({}, cache=True) == lint({}, cache=True, cache_dir="train.py/cache") == expected
 
 
+def test_a_full_disk_changes_nothing_and_leaves_nothing():
+    write(Path.cwd(), ACROSS_FILES)
+    done = command(program=limited("-f 0"))
+    assert (done.returncode, done.stdout) == (1, command("--no-cache").stdout)
+    assert not list(Path(".trainlint_cache").glob("*/[0-9a-f]*"))
+
+
+def test_a_parser_that_runs_out_of_memory_costs_one_file():
+    write(Path.cwd(), {"a.py": OLD_LOSS, "table.py": "x = [" + "1," * 2_000_000 + "]"})
+    lines = command("--output-format", "concise", program=limited("-v 600000")).stdout.splitlines()
+    assert [line.split()[1] for line in lines] == ["TRN201", "TRN001"]
+
+
+def test_a_risky_file_is_still_checked():
+    (finding,) = lint({"a.py": "x = f'" + "{a} " * 1000 + "'\n" + OLD_LOSS, "msgspec.py": "open('ran', 'w')"})
+    assert (finding.code, finding.location.line, Path("ran").exists()) == ("TRN201", 3, False)
+
+
+def test_workers_need_no_fork():
+    expected = lint({f"{number}.py": OLD_LOSS for number in range(4)})
+    code = (
+        "import multiprocessing as m, trainlint; m.set_start_method('spawn'); print(trainlint.check(jobs=2).findings)"
+    )
+    assert command("-c", code, program=[sys.executable]).stdout == f"{expected}\n"
+
+
+def test_forgetting_what_was_read_changes_nothing(monkeypatch):
+    expected = lint(ACROSS_FILES)
+    monkeypatch.setattr("trainlint.engine.linter.MAX_REMEMBERED", 0)
+    assert lint({}) == expected != ()
+
+
 def test_findings_are_the_same_for_any_number_of_jobs_and_any_batch():
     files = {f"{number}/{name}": text for number, case in enumerate(cases()[::4]) for name, text in case.files.items()}
     together = lint(files)
     assert len(together) > 10
     assert lint({}, jobs=2) == together
+    shuffled = random.Random(0).sample(list(files), len(files))
+    assert trainlint.check(shuffled, force_exclude=True, cache=False).findings == together
     alone = [each for name in files for each in trainlint.check(name, force_exclude=True).findings]
     assert set(alone) == set(together)
 

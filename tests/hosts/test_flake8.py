@@ -29,3 +29,15 @@ def test_standard_input_is_read_and_not_the_file():
 def test_bad_settings_do_not_abort_flake8():
     write(Path.cwd(), {"a.py": "", "trainlint.toml": "selct = []"})
     assert "a.py:1:1: TRN001 not checked: cannot use the settings" in command(program=FLAKE8).stdout
+
+
+def test_a_file_past_a_limit_costs_only_itself():
+    write(Path.cwd(), {"a.py": "x = " + "'a' " * 20000, "b.py": OLD_LOSS})
+    assert [line.split()[1] for line in command(program=FLAKE8).stdout.splitlines()] == ["TRN001", "TRN201"]
+
+
+def test_a_second_run_in_one_process_sees_an_edit():
+    write(Path.cwd(), ACROSS_FILES)
+    run = "main(['--select=TRN', '-j1', '--count', '-qq'])"
+    code = f"from flake8.main.cli import main; {run}; open('engine.py', 'w').close(); {run}"
+    assert command("-c", code, program=[sys.executable]).stdout.split() == ["1", "0"]

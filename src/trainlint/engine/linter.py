@@ -23,6 +23,7 @@ from trainlint.fixes.registry import fixers
 from trainlint.sources import config
 from trainlint.sources.document import Site
 from trainlint.sources.kinds import CONFIGS, Kind, kind_of
+from trainlint.sources.notebook import Notebook
 from trainlint.sources.python.modules import Modules
 from trainlint.sources.python.parse import NotPython
 from trainlint.sources.workspace import Workspace
@@ -79,18 +80,23 @@ class Linter:
         if kind is None and not (job.named and job.path.suffix in ("", ".pyw")):
             self._workspace.read(job.path)
             return Outcome(skipped="trainlint does not read this kind of file")
-        if kind in (Kind.PYTHON, Kind.NOTEBOOK, None):
-            program = analyse(self._modules, job.path)
-            placed = [each for each in self._python(job, program) if not self._reported_below(job, *each)]
-            suppressions = Suppressions(program.source.document, program.source.module.statements)
-            code, kept = Code(program), _kept(job, [*placed, *self._pins(job)], suppressions)
-            findings = [
-                placement.finding(*each, None if kind is Kind.NOTEBOOK else self._fix(job, code, *each))
-                for each in kept
-            ]
-            outcome = Outcome(findings, partly_analysed=program.partly_analysed)
-            program.discard()
-            return outcome
+        return self._program(job) if kind in (Kind.PYTHON, Kind.NOTEBOOK, None) else self._other(job)
+
+    def _program(self, job: Job) -> Outcome:
+        program = analyse(self._modules, job.path)
+        placed = [each for each in self._python(job, program) if not self._reported_below(job, *each)]
+        suppressions = Suppressions(program.source.document, program.source.module.statements)
+        code, env = Code(program), self._environment(job)
+        findings = [
+            placement.finding(*each, _fix(code, env, *each))
+            for each in _kept(job, [*placed, *self._pins(job)], suppressions)
+        ]
+        outcome = Outcome(findings, partly_analysed=program.partly_analysed)
+        program.discard()
+        return outcome
+
+    def _other(self, job: Job) -> Outcome:
+        kind = kind_of(job.path)
         if kind is Kind.JSON and not job.named and _is_data(self._workspace.read(job.path)):
             return Outcome()
         document = self._workspace.document(job.path)
@@ -119,11 +125,6 @@ class Linter:
                 if site and site.document is program.source.document:
                     yield rule, hazard, site
 
-    def _fix(self, job: Job, code: Code, rule: str, hazard: Hazard, site: Site) -> Fix | None:
-        if rule not in fixers() or placement.site_of(hazard.at) != site:
-            return None
-        return fixers()[rule](hazard, code, self._environment(job))
-
     def _pins(self, job: Job) -> Iterator[Placed]:
         if kind_of(job.path) is not Kind.NOTEBOOK and not locate.read(self._workspace, job.path):
             return
@@ -151,6 +152,12 @@ class Linter:
     def _severities(self, job: Job) -> dict[tuple[str, Site], int]:
         placed = _distinct(list(self._python(job, analyse(self._modules, job.path))))
         return {placement.identity(rule, hazard): SEVERITIES.index(hazard.severity) for rule, hazard, _ in placed}
+
+
+def _fix(code: Code, env: Environment, rule: str, hazard: Hazard, site: Site) -> Fix | None:
+    if rule not in fixers() or placement.site_of(hazard.at) != site or isinstance(site.document, Notebook):
+        return None
+    return fixers()[rule](hazard, code, env)
 
 
 def _is_data(content: bytes) -> bool:

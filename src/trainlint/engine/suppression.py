@@ -44,7 +44,7 @@ class Suppressions:
     def __init__(self, document: Document, statements: list[tuple[int, int]] | None) -> None:
         self._statements = statements or []
         self.directives: list[Directive] = []
-        if re.search("noqa|trainlint", document.text, re.IGNORECASE):
+        if "noqa" in (lowered := document.text.lower()) or "trainlint" in lowered:
             comments = (
                 re.finditer(r"(?:#|//).*", document.text) if statements is None else screening.comments(document.text)
             )

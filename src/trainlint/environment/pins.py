@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Literal
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -37,15 +37,22 @@ class Pin:
 
     def admits_from(self, version: str) -> bool:
         """Whether the pin admits this release or a later one."""
-        return any(each >= Version(version) and self.admits(each) for each in self._samples(version))
+        bound = Version(version)
+        return self.admits(bound) or any(each >= bound for each in self._samples) or self.admits(_above(bound))
 
     def admits_below(self, version: str) -> bool:
-        return any(each < Version(version) and self.admits(each) for each in self._samples("0.0.1"))
+        bound = Version(version)
+        return any(each < bound for each in self._samples)
 
-    def _samples(self, extra: str) -> list[Version]:
-        """A range that admits anything on one side of a bound admits one of these."""
-        edges = [Version(extra), *filter(None, (_edge(spec.version) for spec in self.versions))]
-        return [*edges, *(Version(f"{edge.major}.{edge.minor}.{edge.micro}.1") for edge in edges)]
+    @cached_property
+    def _samples(self) -> list[Version]:
+        """A range that admits anything on one side of a bound admits the bound, or one of these."""
+        edges = [Version("0.0.1"), *filter(None, (_edge(spec.version) for spec in self.versions))]
+        return list(filter(self.admits, [*edges, *map(_above, edges)]))
+
+
+def _above(edge: Version) -> Version:
+    return Version(f"{edge.major}.{edge.minor}.{edge.micro}.1")
 
 
 Setup = dict[str, Pin]  # one way to install the project

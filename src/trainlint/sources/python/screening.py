@@ -51,7 +51,7 @@ def is_risky(text: str) -> bool:
     """Whether the parser may still die of it: of its size, or of depth that `refuse_deep_nesting` cannot count."""
     if len(text) > _LARGE or text.count("lambda") > MAX_TERMS:
         return True
-    long = (match.start() for match in strings(text) if match.end() - match.start() > 2 * MAX_TERMS)
+    long = (match.start() for match in _STRING_OR_COMMENT.finditer(text) if len(match[0]) > 2 * MAX_TERMS)
     return any(re.search("(?i)[ft]r?$", text[max(0, start - 2) : start]) for start in long)
 
 

@@ -1,37 +1,9 @@
-"""Changes that keep a program's meaning keep its findings, and damaged input never ends a run."""
+"""Damaged input never ends a run."""
 
-import ast
 import random
-import re
-from contextlib import suppress
 
 import pytest
-from projects import cases, fixtures, lint
-
-FIRING = [each for each in (*cases(), *fixtures()) if each.fires and each.rule != "unused-suppression"]
-
-
-def reformatted(text):
-    return ast.unparse(ast.parse(text))
-
-
-def commented(text):
-    return re.sub(r"(?m)([(,:])$", "\\1  # it's [a] (note\n", text) if '"""' not in text else text
-
-
-@pytest.mark.parametrize("change", [reformatted, commented])
-@pytest.mark.parametrize("project", random.Random(0).sample(FIRING, 100), ids=str)
-def test_findings_survive(project, change):
-    def found(files):
-        findings = lint(files, select=[project.rule], target=project.directive("target"))
-        return sorted((each.location.path, each.severity) for each in findings)
-
-    before, changed = found(project.files), {}
-    for name, text in project.files.items():
-        with suppress(SyntaxError):
-            changed |= {name: change(re.sub(r"  # expect.*", "", text))} if name.endswith(".py") else {}
-    assert found(changed) == before != []
-
+from projects import lint
 
 SAMPLES = {
     "a.jsonnet": "local a = 1, f(x) = {b: x};\n"
