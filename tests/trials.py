@@ -1,6 +1,7 @@
 """Runs programs under the real `trainlint run`."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -8,19 +9,20 @@ from pathlib import Path
 from projects import write
 
 TRAINLINT = [sys.executable, "-m", "trainlint"]
+# The Python that runs the programs, which may be an older one with an older torch.
+PYTHON = os.environ.get("TRAINLINT_TRIAL_PYTHON", sys.executable)
 TORCHRUN = [
     "--",
-    sys.executable,
+    PYTHON,
     "-m",
     "torch.distributed.run",
-    "--nproc-per-node=2",
-    "--standalone",
-    "--local-addr=127.0.0.1",
+    "--nproc_per_node=2",
+    *(["--standalone", "--local-addr=127.0.0.1"] if PYTHON == sys.executable else []),
 ]
 
 
 class Trial:
-    def __init__(self, files, *arguments, python=sys.executable, env=None):
+    def __init__(self, files, *arguments, python=PYTHON, env=None):
         write(Path.cwd(), files)
         call = [*TRAINLINT, "run", "--report", "report.json", "--python", python, *(arguments or ["train.py"])]
         done = subprocess.run(call, capture_output=True, text=True, timeout=300, env=env)
@@ -42,4 +44,4 @@ class Trial:
 def bare(program):
     """The same program with no probe."""
     Path("bare.py").write_text(program)
-    return subprocess.run([sys.executable, "bare.py"], capture_output=True, text=True, timeout=300)
+    return subprocess.run([PYTHON, "bare.py"], capture_output=True, text=True, timeout=300)

@@ -72,8 +72,9 @@ def launch(trial: Trial, findings: Sequence[Finding], progress: Callable[[int], 
         log.refresh()
         with (folder / "stderr").open("rb") as errors:
             crash = signatures.read(errors) if ending == "crashed" else signatures.Reading()
-        gpus = _gpu_count() if any(each.kind == "visible-devices" for each in log.records()) else 0
-        return Result(Recording(log.records(), trial.cpu, gpus), ending, exit_code, log.step, crash)
+        records = log.records()
+        gpus = _gpu_count() if any(each.kind == "visible-devices" for each in records) else 0
+        return Result(Recording(records, trial.cpu, gpus), ending, exit_code, log.step, crash)
 
 
 def _pass_on(errors: IO[bytes], copy: Path) -> None:

@@ -7,6 +7,7 @@ import json
 import os
 import sys
 import threading
+import traceback
 from types import FrameType
 from typing import Any
 
@@ -57,6 +58,9 @@ def _rest(*args: Any, **kwargs: Any) -> None:
     """Tracing slows every call, so once training is under way it goes on only for a line that has yet to run."""
     if sys.gettrace() is _on_call and not (_pending and core.detailed()):
         sys.settrace(None)
+        # Before 3.10, a frame that keeps its trace function goes on reporting the line at which tracing ended.
+        for frame, _ in traceback.walk_stack(sys._getframe()) if sys.version_info < (3, 10) else ():
+            frame.f_trace = None
 
 
 def _first_line(message: object) -> str:
