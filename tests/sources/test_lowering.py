@@ -59,6 +59,7 @@ def test_spans_agree_with_the_position_provider(text):
         ("x = " + "+".join("a" * 20000), "more terms"),
         ("x = " + "+".join(["f(1, 2)"] * 20000), "more terms"),
         ("x = " + "not " * 20000 + "a", "more terms"),
+        ("x = " + "'a' " * 20000, "the parser rejects it"),
         ("x = a" + " is a" * 20000, "more terms"),
         # These crash the parser, in a process of its own.
         ("x = f'{" + '"a"+' * 20000 + "a}'", "too deeply nested"),
@@ -75,3 +76,10 @@ def test_spans_agree_with_the_position_provider(text):
 def test_refusals_name_the_cause(text, cause):
     with pytest.raises(Unreadable, match=cause):
         parse.lower(text)
+
+
+@pytest.mark.parametrize(
+    "text", ["x = (" + "'line'\n" * 2500 + ")", "(x): int = 0\n(y.z): str"], ids=["pieces", "target"]
+)
+def test_rare_but_legal_python_is_read(text):
+    assert isinstance(parse.lower(text + "\nf()").body[-1].value, ir.Call)

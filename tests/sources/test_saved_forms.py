@@ -57,3 +57,8 @@ def test_python_that_python_cannot_run(form, cause):
 @pytest.mark.parametrize("form", FORMS)
 def test_settings(form):
     assert lint({"train.py": OLD_LOSS, "trainlint.toml": FORMS[form]("# café\nignore = ['trn201']\n")}) == ()
+
+
+def test_toml_with_quotes_just_inside_a_long_string():
+    text = 'a = """"x"""""  # \'\'\'\nb = \'\'\'\ny\'\'\'\'\ndevice = "cuda:1"\n'
+    assert places(lint({"a.toml": text})) == [("a.toml", 4, "hardcoded-device")]

@@ -19,10 +19,6 @@ class Launch:
     passes_flag: bool  # the script is given its local rank as an option
     documented: bool  # an example in a README, which need not be the only way
 
-    @property
-    def is_parallel(self) -> bool:
-        return self.nodes != 1 or self.processes != 1
-
 
 @dataclass
 class Environment:

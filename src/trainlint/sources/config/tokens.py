@@ -22,10 +22,11 @@ class Token(NamedTuple):
         return self.text[1:-1] if self.quoted else self.text
 
 
-def tokens(document: Document, lexer: Lexer) -> list[Token]:
+def tokens(document: Document, lexer: Lexer, masked: str | None = None) -> list[Token]:
+    """`masked` is a text of the same length for the lexer to read instead."""
     found: list[Token] = []
     opened: tuple[int, str] | None = None
-    for offset, kind, text in lexer.get_tokens_unprocessed(document.text + "\n"):
+    for offset, kind, text in lexer.get_tokens_unprocessed((masked or document.text) + "\n"):
         start, end = offset, offset + len(text)
         if opened:
             start, quote = opened

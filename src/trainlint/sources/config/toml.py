@@ -12,6 +12,12 @@ from trainlint.sources.config.tree import Entry, Node
 from trainlint.sources.document import Document, Site
 
 KeyPath = tuple[str | int, ...]
+_STRINGS = re.compile(r"""(?s)("{3}(?:[^\\]|\\.)*?"{3,5}|'{3}.*?'{3,5})|#[^\n]*|"(?:[^"\\]|\\.)*"|'[^']*'""")
+
+
+def _masked(match: re.Match[str]) -> str:
+    """Pygments loses its way where a multi-line string has quotes just inside its own."""
+    return f"'{'x' * (len(match[0]) - 2)}'" if match[1] else match[0]
 
 
 def load(document: Document) -> dict[str, Any]:
@@ -34,7 +40,7 @@ class _Places:
         self._keys: dict[KeyPath, Site] = {}
         self._values: dict[KeyPath, Site] = {}
         self._lengths: dict[KeyPath, int] = {}
-        self._pending = tokens(document, TOMLLexer())[::-1]
+        self._pending = tokens(document, TOMLLexer(), _STRINGS.sub(_masked, document.text))[::-1]
         table: KeyPath = ()
         while self._pending:
             if self._pending[-1].text in ("[", "[["):

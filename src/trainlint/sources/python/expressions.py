@@ -111,7 +111,11 @@ class ExpressionLowerer(Cursor):
         return ir.Literal(self.take(node.value), self.at, node.raw_value)
 
     def _ConcatenatedString(self, node: cst.ConcatenatedString) -> ir.Expr:
-        parts = [self.expr(node.left), self.expr(node.right)]
+        parts, rest = [self.expr(node.left)], node.right
+        while isinstance(rest, cst.ConcatenatedString):  # generated files have thousands of pieces
+            parts.append(self.expr(rest.left))
+            rest = rest.right
+        parts.append(self.expr(rest))
         return ir.Operation(parts[0].start, self.at, "concat", parts)
 
     def _FormattedString(self, node: cst.FormattedString) -> ir.Expr:

@@ -162,7 +162,7 @@ class Raise(Node):
 
 
 class Jump(Node):
-    is_break: bool
+    """`break` or `continue`."""
 
 
 class Assert(Node):

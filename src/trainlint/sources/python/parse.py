@@ -45,7 +45,7 @@ def lower_here(text: str) -> ir.Module:
         tree = libcst.parse_module(text)
     except Exception as error:  # LibCST's failures have no common base
         prints, failure = screening.old_prints(text), _syntax_error(text, error)
-        text = _overwrite(text, prints, "prin,")
+        text = screening.without_target_brackets(_overwrite(text, prints, "prin,"))
         try:
             tree = libcst.parse_module(text)
         except Exception:

@@ -47,6 +47,11 @@ def old_prints(text: str) -> list[int]:
     return [match.start(1) for match in _OLD_PRINT.finditer(text) if match[1]]
 
 
+def without_target_brackets(text: str) -> str:
+    """`(x): int = 0` is Python, but not to LibCST."""
+    return re.sub(r"(?m)^([ \t]*)\(([\w.]+)\)(?=[ \t]*:[ \t]*\w)", r"\1\2  ", text)
+
+
 def is_risky(text: str) -> bool:
     """Whether the parser may still die of it: of its size, or of depth that `refuse_deep_nesting` cannot count."""
     if len(text) > _LARGE or text.count("lambda") > MAX_TERMS:
@@ -76,7 +81,7 @@ def _refuse_deep_expressions(text: str) -> None:
             terms = opened[-1] if opened else 0
         elif first in ")]}":
             terms = opened.pop() if opened else 0
-        elif first not in "#\\":
+        elif first not in "#\\\"'":
             terms += 1
             if first in "([{":
                 opened.append(terms)

@@ -98,10 +98,10 @@ class Lowerer(ExpressionLowerer):
         return []
 
     def _Break(self, node: cst.Break) -> Block:
-        return [ir.Jump(*self._simple(self.take("break")), True)]
+        return [ir.Jump(*self._simple(self.take("break")))]
 
     def _Continue(self, node: cst.Continue) -> Block:
-        return [ir.Jump(*self._simple(self.take("continue")), False)]
+        return [ir.Jump(*self._simple(self.take("continue")))]
 
     def _Del(self, node: cst.Del) -> Block:
         self.take("del")
