@@ -17,7 +17,7 @@ TORCHRUN = [
     "-m",
     "torch.distributed.run",
     "--nproc_per_node=2",
-    *(["--standalone", "--local-addr=127.0.0.1"] if PYTHON == sys.executable else []),
+    *(["--standalone", "--local-addr=127.0.0.1"] if sys.executable == PYTHON else []),
 ]
 
 

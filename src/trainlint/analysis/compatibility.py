@@ -40,7 +40,8 @@ def _symbols(trace: Trace) -> Iterator[ApiUse]:
         # Of `torch._six` and `torch._six.int_classes`, the longer name has the better dates and advice.
         if following and following.site.start == use.site.start and following.symbol.name.startswith(f"{name}."):
             continue
-        if (change := changes().of_symbol(name)) and not _is_patched(trace, name):
+        change = changes().of_symbol(name)
+        if change and not (change.also_a_module and use.how == "import") and not _is_patched(trace, name):
             follows = use.how != "import" and name in trace.program.imported_symbols
             yield ApiUse(change, use.site, f"`{name}`", use, use.how, follows)
 
