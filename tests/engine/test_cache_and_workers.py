@@ -94,9 +94,12 @@ def test_workers_need_no_fork():
 
 
 def test_forgetting_what_was_read_changes_nothing(monkeypatch):
-    expected = lint(ACROSS_FILES)
-    monkeypatch.setattr("trainlint.engine.linter.MAX_REMEMBERED", 0)
-    assert lint({}) == expected != ()
+    # Each caller must know that `helper.py` reports this itself, also once that has been read anew.
+    callers = {f"{name}.py": "import helper\nhelper.place()" for name in "adx"}
+    others = {f"{name}.py": "" for name in "bcef"} | {"helper.py": "def place():\n    x.cuda(1)"}
+    expected = lint(callers | others)
+    monkeypatch.setattr("trainlint.engine.linter.SWEEP_AFTER", -1)
+    assert lint({}) == expected and len(expected) == 1
 
 
 def test_findings_are_the_same_for_any_number_of_jobs_and_any_batch():

@@ -28,7 +28,7 @@ from trainlint.sources.python.modules import Modules
 from trainlint.sources.python.parse import NotPython
 from trainlint.sources.workspace import Workspace
 
-MAX_REMEMBERED = 8 * 2**20  # bytes of source, which take some twenty times that in memory
+SWEEP_AFTER = 2 * 2**20  # bytes of source, which take some fifteen times that in memory
 Placed = tuple[str, Hazard, Site]
 # No config check can fire without one of these, so data files need not be parsed.
 _KEYS = ("cuda", "gpu", "device", "map_location", "_target_", "class_path")
@@ -37,17 +37,14 @@ _CONFIG_WORDS = re.compile(rf"(?i)(?:{'|'.join(_KEYS)})\w*[\"']?\s*\+?[:=]")
 
 class Linter:
     def __init__(self, buffers: Mapping[Path, str | bytes], cache: Path | None) -> None:
-        self._buffers, self._store = buffers, module_store(cache)
+        self._workspace = Workspace(buffers)
+        self._modules = Modules(self._workspace, module_store(cache))
         self._faults: list[str] = []
-        self._forget()
-
-    def _forget(self) -> None:
-        self._workspace = Workspace(self._buffers)
-        self._modules = Modules(self._workspace, self._store)
 
     def lint(self, job: Job) -> Outcome:
-        if self._workspace.bytes_read > MAX_REMEMBERED:
-            self._forget()
+        if self._workspace.bytes_read > SWEEP_AFTER:
+            # Hazards are known by the identity of their documents, so they cannot outlive a module.
+            self._workspace.sweep(unused=("module", "import"), every="hazards")
         self._faults = []
         with self._workspace.recording() as consulted:
             try:

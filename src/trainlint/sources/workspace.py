@@ -17,6 +17,7 @@ MAX_BYTES = 4 * 2**20
 MAX_NOTEBOOK_BYTES = 128 * 2**20  # most of a notebook is its outputs
 _COOKIE = re.compile(r"\A((?:.*\n)?[ \t]*#.*?)coding(?=[:=])")
 T = TypeVar("T")
+Key = tuple[object, ...]  # starts with the kind of memo
 Dependency = tuple[str, str]  # "file" or "folder", and a path
 
 
@@ -34,17 +35,18 @@ def digest(data: bytes) -> str:
 class Workspace:
     def __init__(self, buffers: Mapping[Path, str | bytes]) -> None:
         self._buffers = buffers
-        self.bytes_read = 0
+        self.bytes_read = 0  # since the last sweep
         self._consulted: set[Dependency] = set()
         self._listings: dict[Path, Listing] = {}
         self._fingerprints: dict[Dependency, str] = {}
-        self._memos: dict[object, tuple[Any, set[Dependency]]] = {}
+        self._memos: dict[Key, tuple[Any, set[Dependency]]] = {}
+        self._used: set[Key] = set()
 
     def read(self, path: Path) -> bytes:
         dependency = ("file", str(path))
         self._consulted.add(dependency)
         data = self._bytes(path)
-        self.bytes_read += min(len(data), MAX_BYTES // 8)  # a larger file is mostly data, which is not kept parsed
+        self.bytes_read += len(data) if path.suffix == ".py" else 0
         self._fingerprints.setdefault(dependency, digest(data))
         return data
 
@@ -117,7 +119,7 @@ class Workspace:
             outer |= inner
             self._consulted = outer
 
-    def memo(self, key: object, compute: Callable[[], T]) -> T:
+    def memo(self, key: Key, compute: Callable[[], T]) -> T:
         """Compute once. Later calls replay the dependencies, and an `Unreadable` too."""
         result: T | Unreadable
         if key not in self._memos:
@@ -128,10 +130,16 @@ class Workspace:
                     result = error
             self._memos[key] = (result, consulted)
         result, consulted = self._memos[key]
+        self._used.add(key)
         self._consulted |= consulted
         if isinstance(result, Unreadable):
             raise result.with_traceback(None)
         return cast(T, result)
+
+    def sweep(self, unused: tuple[str, ...], every: str) -> None:
+        """Forget every memo of one kind, and those of some others that were not asked for since the last sweep."""
+        kept = (key for key in self._memos if key[0] != every and (key in self._used or key[0] not in unused))
+        self._memos, self._used, self.bytes_read = {key: self._memos[key] for key in kept}, set(), 0
 
 
 def _list(folder: Path) -> Listing:
