@@ -35,7 +35,7 @@ def requires_grad_typo(trace: Trace, env: Environment) -> Iterator[Hazard]:
             message = f"`{owner}.{key}` is not `.{FLAG}`, so this line does not change whether `{owner}` is trained"
             # Tensors that are said to need gradients nearly always have them already.
             harmless = isinstance(store.value, Const) and store.value.value is True and not store.value.symbol
-            yield Hazard(store, "warning" if harmless else "error", message, f"write `{owner}.{FLAG} = …`")
+            yield Hazard(store, "warning" if harmless else "error", message, f"call `{owner}.{FLAG}_(…)`")
 
 
 def _stays_fixed(trace: Trace, store: Store) -> bool:

@@ -21,10 +21,6 @@ _OR_CPU = "choose -1 where there is no GPU, for example from an environment vari
 _PORTABLE = f"use the current device (`cuda`) or the local rank, and choose GPUs at launch with {VISIBLE}"
 
 
-def _too_high(index: int) -> str:
-    return f"GPU {index} is hard-coded, which fails on a machine with fewer than {index + 1} GPUs"
-
-
 @check("hardcoded-device", every_line=True)
 def hardcoded_device(trace: Trace, env: Environment) -> Iterator[Hazard]:
     # A call in a loop over `[0, 1, 2, 3]` is one hazard.
@@ -42,7 +38,8 @@ def hardcoded_device(trace: Trace, env: Environment) -> Iterator[Hazard]:
             advice = "set it at launch, or use `os.environ.setdefault`"
             yield Hazard(use.event, "warning", message, advice, related, origin=origin)
         elif use.index:
-            yield Hazard(use.event, "warning", _too_high(use.index), _PORTABLE, related, origin=origin)
+            message = f"GPU {use.index} is hard-coded, which fails on a machine with fewer than {use.index + 1} GPUs"
+            yield Hazard(use.event, "warning", message, _PORTABLE, related, origin=origin)
         elif on_every_rank(trace, use):
             message = "GPU 0 is hard-coded in a program with one process per GPU, so every process uses that one"
             yield Hazard(use.event, "warning", message, "use the local rank as the index", related, origin=origin)
@@ -57,7 +54,9 @@ def hardcoded_key(tree: Node, env: Environment) -> Iterator[Hazard]:
         related = [(value if value.line != entry.site.line else None, "the index")]
         if index:
             advice = f"use GPU 0, and choose GPUs at launch with {VISIBLE}"
-            yield Hazard(entry.site, "warning", f"`{entry.key}`: {_too_high(index)}", advice, related, origin=value)
+            # A list may only limit which GPUs are visible, and then nothing fails.
+            message = f"`{entry.key}` names GPU {index}, which a machine with fewer than {index + 1} GPUs lacks"
+            yield Hazard(entry.site, "warning", message, advice, related, origin=value)
         elif entry.key == "cuda_device":
             yield Hazard(entry.site, "note", _NEEDS_GPU, _OR_CPU, related, origin=value)
 

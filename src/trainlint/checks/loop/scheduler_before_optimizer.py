@@ -5,6 +5,7 @@ from trainlint.analysis.events import Store, Update
 from trainlint.analysis.optimization import Step, constructor, is_resolved, optimizer_of, scheduler_steps, steps_of
 from trainlint.analysis.trace import Trace
 from trainlint.analysis.values import ancestors, leaves, may_be_same, string
+from trainlint.analysis.vocabulary import sounds_like
 from trainlint.checks.registry import Hazard, check, verdict
 from trainlint.environment.model import Environment
 from trainlint.findings import Confidence, Finding
@@ -37,7 +38,16 @@ def _is_exempt(trace: Trace, early: Step) -> bool:
     )
     # With an argument, a scheduler that we cannot see may be a plateau scheduler, or one of timm's.
     unsure = early.call.inputs() and not is_resolved(early.subject, "scheduler")
+    if _primes_warm_up(trace, early):
+        return True
     return rewound or bool(unsure) or any("plateau" in call.kinds for call in made) or "plateau" in early.subject.kinds
+
+
+def _primes_warm_up(trace: Trace, early: Step) -> bool:
+    """One step before the loop, beside those in it, gets a warm-up past its first rate of 0."""
+    named = any(sounds_like("warm-up", getattr(leaf, "name", "")) for leaf in leaves(early.subject))
+    again = any(each.call.context.loops and may_be_same(each.subject, early.subject) for each in scheduler_steps(trace))
+    return named and again and not early.call.context.loops
 
 
 def _trains_after(early: Step, step: Step) -> bool:
