@@ -149,7 +149,11 @@ def test_ctrl_c_leaves_no_process():
     program = "import subprocess, time\nsubprocess.Popen(['sleep', '200'], start_new_session=True)\nopen('up', 'w')\n"
     write(Path.cwd(), {"train.py": program + "time.sleep(200)\n"})
     launcher = subprocess.Popen(
-        [*TRAINLINT, "run", "train.py"], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        [*TRAINLINT, "run", "train.py"],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits it ignored
     )
     while not Path("up").exists() and launcher.poll() is None:
         time.sleep(0.05)

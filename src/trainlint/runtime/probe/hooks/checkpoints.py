@@ -11,6 +11,7 @@ import io
 import os
 import re
 import shutil
+import sys
 from typing import Any
 
 from .. import core
@@ -150,6 +151,10 @@ def _redirect(owner: Any, name: str, how: Hook) -> None:
         if original in supported:
             supported.add(wrapper)
     setattr(owner, name, wrapper)
+    # Before 3.11, pathlib keeps the functions that it found, and a `.pth` file may have imported it already.
+    accessor = getattr(sys.modules.get("pathlib"), "_NormalAccessor", None)
+    for alias in [key for key, value in vars(accessor).items() if value is original] if accessor else ():
+        setattr(accessor, alias, wrapper)
 
 
 def _with_path(position: int, keyword: str, change: Hook) -> Hook:
