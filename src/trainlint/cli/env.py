@@ -8,13 +8,13 @@ import click
 
 from trainlint import catalogue
 from trainlint.cli import options
-from trainlint.engine.run import shown
 from trainlint.environment import builds, locate
 from trainlint.environment import target as targets
 from trainlint.environment.pins import Pin, Setup
 from trainlint.errors import Unreadable, UsageError
 from trainlint.output.text import plain
 from trainlint.settings import Settings
+from trainlint.sources.paths import shown
 from trainlint.sources.workspace import Workspace
 
 

@@ -10,9 +10,9 @@ from msgspec import Struct
 from trainlint import api
 from trainlint.diagnosis import signatures
 from trainlint.diagnosis.logs import squeezed
-from trainlint.engine.run import shown
 from trainlint.findings import Finding, Summary
 from trainlint.sources.discovery import Finder
+from trainlint.sources.paths import shown
 from trainlint.sources.workspace import Workspace
 
 

@@ -12,6 +12,7 @@ import msgspec
 from trainlint.engine.fixing import replace_file
 from trainlint.errors import Unreadable, UsageError
 from trainlint.findings import Finding
+from trainlint.sources.paths import shown
 from trainlint.sources.texts import lines_around
 from trainlint.sources.workspace import Workspace
 
@@ -44,7 +45,7 @@ def _entry(finding: Finding, folder: Path, workspace: Workspace) -> Entry:
         if re.match(r"\s*\w", line) and indent < depth:
             depth = indent
             scopes += re.findall(r"^\s*(?:async\s+)?(?:def|class)\s+(\w+)", line)
-    return Entry(Path(os.path.relpath(at.path, folder)).as_posix(), finding.code, ".".join(reversed(scopes)), source)
+    return Entry(shown(at.path, folder), finding.code, ".".join(reversed(scopes)), source)
 
 
 def _key(entry: Entry, with_scope: bool) -> tuple[str, ...]:

@@ -13,6 +13,7 @@ from trainlint.errors import Unreadable, UsageError
 from trainlint.findings import Edit, Finding, Location, Related, Report, Skipped, Summary
 from trainlint.settings import Resolver, Settings
 from trainlint.sources.discovery import Finder
+from trainlint.sources.paths import shown
 from trainlint.sources.workspace import Workspace
 
 
@@ -58,14 +59,6 @@ class Run:
             return report
         new = baseline.new_findings(scope.folder / accepted, report.findings, self._workspace)
         return Report(findings=tuple(new), summary=replace(report.summary, baselined=len(report.findings) - len(new)))
-
-
-def shown(path: Path | str) -> str:
-    """Relative to the working directory, with `/`."""
-    try:
-        return Path(os.path.relpath(path)).as_posix()
-    except ValueError:  # on another drive
-        return Path(path).as_posix()
 
 
 def _relative(finding: Finding) -> Finding:

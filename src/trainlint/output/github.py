@@ -1,11 +1,11 @@
 """GitHub Actions' workflow commands, which become annotations."""
 
-import os
 from pathlib import Path
 
 from trainlint.findings import Finding
 from trainlint.output.concise import address
 from trainlint.output.text import plain
+from trainlint.sources.paths import shown
 
 
 def _data(text: str) -> str:
@@ -15,7 +15,7 @@ def _data(text: str) -> str:
 def render(finding: Finding, root: Path) -> str:
     at = finding.location
     properties: dict[str, object] = {"title": f"{finding.code} {finding.rule}"}
-    properties["file"] = Path(os.path.relpath(at.path, root)).as_posix()
+    properties["file"] = shown(at.path, root)
     if not at.cell:
         properties |= {"line": at.line, "endLine": at.end_line}
     if not at.cell and at.line == at.end_line:

@@ -7,6 +7,7 @@ from urllib.parse import quote
 from trainlint import catalogue
 from trainlint.findings import Finding, Location, Report
 from trainlint.output import json_
+from trainlint.sources.paths import shown
 from trainlint.version import VERSION
 
 SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
@@ -19,7 +20,7 @@ def _message(text: str, at: Location | None = None) -> dict[str, str]:
 
 
 def _location(at: Location, root: Path) -> dict[str, object]:
-    uri = quote(os.fsencode(Path(os.path.relpath(at.path, root)).as_posix()))
+    uri = quote(os.fsencode(shown(at.path, root)))
     # A line within a cell is no line of the notebook's file.
     numbers = (1, 1, 1, 1) if at.cell else (at.line, at.column, at.end_line, at.end_column)
     region = dict(zip(("startLine", "startColumn", "endLine", "endColumn"), numbers, strict=True))

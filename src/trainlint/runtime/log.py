@@ -5,8 +5,8 @@ import os
 from functools import cache
 from pathlib import Path
 
-from trainlint.engine.run import shown
 from trainlint.recording import Frame, Record
+from trainlint.sources.paths import shown
 
 
 @cache

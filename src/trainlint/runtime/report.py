@@ -9,10 +9,10 @@ from msgspec import Struct
 
 from trainlint import api
 from trainlint.diagnosis.report import Cause, causes_in
-from trainlint.engine.run import shown
 from trainlint.findings import Summary
 from trainlint.runtime.launcher import Ending, Trial, launch
 from trainlint.runtime.verdicts import Judged, judge
+from trainlint.sources.paths import shown
 from trainlint.sources.workspace import Workspace
 
 
