@@ -39,7 +39,8 @@ def _scripts(workspace: Workspace, folder: Path) -> list[Path]:
         annexes = [each for each in subfolders(folder) if _ANNEX.fullmatch(each.name)]
         folders = [folder, *annexes, *(inner for annex in annexes for inner in subfolders(annex))]
         paths = (each / name for each in folders for name in sorted(workspace.listing(each).files))
-        return [*[path for path in paths if kind_of(path) is Kind.SHELL][:MAX_SCRIPTS], folder / "README.md"]
+        readmes = (folder / name for name in workspace.listing(folder).readmes)
+        return [*[path for path in paths if kind_of(path) is Kind.SHELL][:MAX_SCRIPTS], *readmes]
 
     return workspace.memo(("launch scripts", folder), find)
 

@@ -41,7 +41,7 @@ def stated(workspace: Workspace, folder: Path) -> Stated:
 
 
 def _pages(workspace: Workspace, folder: Path) -> list[Document]:
-    paths, pages = [folder / "README.md"], []
+    paths, pages = [folder / name for name in workspace.listing(folder).readmes], []
     for path in paths:
         try:
             pages.append(workspace.document(path))

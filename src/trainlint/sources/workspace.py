@@ -26,6 +26,7 @@ class Listing(NamedTuple):
 
     folders: frozenset[str]
     files: frozenset[str]
+    readmes: tuple[str, ...]  # `README.md`, in whichever letter case
 
 
 def digest(data: bytes) -> str:
@@ -143,15 +144,18 @@ class Workspace:
 
 
 def _list(folder: Path) -> Listing:
-    folders, files, parent = set(), set(), folder.name
+    folders, files, readmes, parent = set(), set(), [], folder.name
     try:
         with os.scandir(folder) as entries:
             for entry in entries:
                 if kind_of_name(entry.name, parent) and not os.path.isdir(entry):
                     files.add(entry.name)
+                elif entry.name.lower() == "readme.md":
+                    readmes.append(entry.name)
                 elif entry.is_symlink() or entry.is_dir():
                     folders.add(entry.name)
     except (OSError, ValueError):
         pass  # Discovery reports a folder that cannot be listed; to an import it is empty.
     # Tools create these as they run, which must not invalidate the cache.
-    return Listing(frozenset(name for name in folders if not name.startswith((".", "__pycache__"))), frozenset(files))
+    lasting = frozenset(name for name in folders if not name.startswith((".", "__pycache__")))
+    return Listing(lasting, frozenset(files), tuple(sorted(readmes)))
