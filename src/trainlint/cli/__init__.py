@@ -1,5 +1,6 @@
 """The `trainlint` command. Each subcommand is a file of its own, imported when it is used."""
 
+import gc
 import io
 import os
 import sys
@@ -50,6 +51,7 @@ def main() -> None:
         if os.environ.get("TRAINLINT_DEBUG"):
             raise
         status = _fail(f"internal fault: {error!r}; TRAINLINT_DEBUG=1 shows the traceback")
+    gc.freeze()  # or Python walks all that was read once more on its way out
     sys.exit(status)
 
 

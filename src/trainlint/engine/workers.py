@@ -32,9 +32,9 @@ def lint(
 ) -> Iterator[tuple[Job, Outcome]]:
     if not jobs:
         return
-    # Imported here because a warm run needs none of the analysis.
-    from trainlint.engine.linter import Linter
-    from trainlint.environment import target
+    with _tuned():  # imported here because a warm run needs none of the analysis
+        from trainlint.engine.linter import Linter
+        from trainlint.environment import target
 
     for texts in {job.target for job in jobs}:
         target.parse(texts)
