@@ -115,7 +115,7 @@ def transformers(bench):
         bench.pip("flake8", "--no-deps", "--no-compile", "--target", large, TRANSFORMERS)
     per_line = [bench.cost(each, "trainlint", "-j1").cpu / lines_in(each) for each in (large, small)]
     yield "time per line, to timm's", per_line[0] / per_line[1]
-    yield "GB with eight jobs", bench.peak_memory(large, "trainlint", "-j8")
+    yield "GB with five jobs, the most by default", bench.peak_memory(large, "trainlint", "-j5")
 
 
 def data(bench):

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from trainlint.engine.linter import Linter
 
 FILES_PER_WORKER = 12  # below this, starting a process costs more than it saves
+MAX_WORKERS = 5  # unless asked for more; on the largest projects each takes 250 MB
 BATCH = 8
 _linter: "Linter | None" = None
 _kept: "dict[Path | None, Linter] | None" = None
@@ -38,7 +39,7 @@ def lint(
 
     for texts in {job.target for job in jobs}:
         target.parse(texts)
-    count = min(workers or min(_cores(), 8, len(jobs) // FILES_PER_WORKER), len(jobs))
+    count = min(workers or min(_cores(), MAX_WORKERS, len(jobs) // FILES_PER_WORKER), len(jobs))
     if count > 1:
         yield from _in_processes(jobs, buffers, cache, count)
         return
