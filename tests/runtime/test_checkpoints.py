@@ -35,7 +35,7 @@ os.symlink("last.pt", "link.pt")
 os.rename("older.pt", "rotated.pt")
 save_file(state, "model.safetensors")
 pathlib.Path("older.pt").unlink()
-shutil.rmtree("runs")
+shutil.rmtree(path="runs")
 for name in ("snapshot", "last.pt", "opened.bin", "renamed.pth", "best.pth.tar", "copied", "link.pt"):
     assert os.path.exists(name) and torch.load(name)["w"].sum() == 2, name
 assert torch.load("last.pt", mmap=True)["w"].sum() == load_file("model.safetensors")["w"].sum() == 2
@@ -58,6 +58,20 @@ pathlib.Path("log.txt").write_text("not a checkpoint")
     assert files() == {**before, "log.txt": b"not a checkpoint"}
     assert "last.pt" in trial.run["diverted"]
     assert trial.run["kept"] == ["older.pt", "runs"]
+
+
+def test_what_another_run_saves_meanwhile_is_kept():
+    program = """\
+import os, subprocess, sys, tempfile
+
+subprocess.run([sys.executable, "-I", "-c", "open('epoch9.pt', 'w').write('theirs')"])
+os.remove("epoch9.pt")
+with tempfile.NamedTemporaryFile(suffix=".pt", dir="."):
+    pass
+"""
+    trial = Trial({"train.py": program})
+    assert (trial.run["ending"], trial.run["kept"]) == ("finished", ["epoch9.pt"]), trial.output
+    assert files() == {"train.py": program.encode(), "epoch9.pt": b"theirs"}
 
 
 def test_allow_writes():

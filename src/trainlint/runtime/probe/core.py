@@ -74,6 +74,10 @@ def number(thing: Any) -> int | None:
     return _numbers[id(thing)]
 
 
+def first_line(message: object) -> str:
+    return str(message).strip().partition("\n")[0][:300]
+
+
 def detailed() -> bool:
     return state.step <= DETAILED_STEPS and state.events < DETAILED_EVENTS
 

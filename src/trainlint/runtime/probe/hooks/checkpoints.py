@@ -128,19 +128,25 @@ def _moving(original: Hook, src: Any, dst: Any, **kwargs: Any) -> Any:
 
 
 def _is_users(path: str) -> bool:
-    """Whether it is, or holds, a checkpoint from before this trial."""
+    """Whether it is, or holds, a checkpoint that this trial did not write."""
     if _is_mirrored(path) or not _exists(path):
         return False
     inside = (os.path.join(folder, name) for folder, _, names in os.walk(path) for name in names)
     files = inside if os.path.isdir(path) else [path]
-    return any(_lstat(each).st_mtime < core.settings["started"] and _is_checkpoint(each) for each in files)
+    return any(not _may_be_ours(each) and _is_checkpoint(each) for each in files)
 
 
-def _removing(original: Hook, file: Any, *args: Any, **kwargs: Any) -> Any:
-    path = _absolute(file) if kwargs.get("dir_fd") is None else None
-    if path and _is_users(path):
-        return core.guarded(core.emit)("kept", always=True, path=path)
-    return original(_for_reading(file) if path else file, *args, **kwargs)
+def _may_be_ours(path: str) -> bool:
+    """Under a checkpoint's name, only `tempfile` writes past the mirror. Any other such file is another run's."""
+    is_new: bool = _lstat(path).st_mtime >= core.settings["started"]
+    return is_new and (os.path.basename(path).startswith("tmp") or not _CHECKPOINT.search(path))
+
+
+def _removing(original: Hook, path: Any, *args: Any, **kwargs: Any) -> Any:
+    absolute = _absolute(path) if kwargs.get("dir_fd") is None else None
+    if absolute and _is_users(absolute):
+        return core.guarded(core.emit)("kept", always=True, path=absolute)
+    return original(_for_reading(path) if absolute else path, *args, **kwargs)
 
 
 def _redirect(owner: Any, name: str, how: Hook) -> None:

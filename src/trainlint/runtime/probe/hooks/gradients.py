@@ -7,7 +7,7 @@ from typing import Any
 
 from .. import core
 from ..patching import after_import, observe, observe_family
-from .training import innermost
+from .training import innermost, scaler_class
 
 
 def _norm(torch: Any, optimizer: Any) -> float | None:
@@ -44,7 +44,7 @@ def _clipping(torch: Any) -> None:
 
 @after_import("torch", rules=["clip-without-unscale", "scaler-misuse"])
 def _scaling(torch: Any) -> None:
-    scaler = getattr(getattr(torch, "amp", None), "GradScaler", None) or torch.cuda.amp.GradScaler
+    scaler = scaler_class(torch)
 
     def scaled(_: Any, self: Any, *args: Any, **kwargs: Any) -> None:
         if core.detailed():

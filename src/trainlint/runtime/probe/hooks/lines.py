@@ -41,7 +41,7 @@ def _on_call(frame: FrameType, event: str, arg: Any) -> Any:
 def _on_line(frame: FrameType, event: str, arg: Any) -> Any:
     place = (_watched_file(frame.f_code.co_filename) or "", frame.f_lineno)
     if event == "exception" and place[1] in _watched[place[0]]["lines"] and arg[0] is not StopIteration:
-        _emit("raised", stack=[place], error=f"{arg[0].__name__}: {core.guarded(_first_line)(arg[1])}")
+        _emit("raised", stack=[place], error=f"{arg[0].__name__}: {core.guarded(core.first_line)(arg[1])}")
     elif event == "line" and place in _pending:
         _pending.discard(place)
         _emit("ran", always=True, stack=[place])
@@ -63,14 +63,10 @@ def _rest(*args: Any, **kwargs: Any) -> None:
             frame.f_trace = None
 
 
-def _first_line(message: object) -> str:
-    return str(message).strip().partition("\n")[0][:300]
-
-
 def _warned(message: object) -> None:
     stack = core.user_stack()[:1]
     if stack and stack[0][1] in _watched.get(stack[0][0], {}).get("lines", ()):
-        core.emit("warning", stack=stack, text=_first_line(message))
+        core.emit("warning", stack=stack, text=core.first_line(message))
 
 
 def _noting(warn: Hook) -> Hook:

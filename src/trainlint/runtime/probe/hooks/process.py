@@ -49,8 +49,7 @@ def _crashed(kind: type, error: BaseException, trace: Any) -> None:
     stack = [frame for frame in reversed(frames) if frame[0]]
     if isinstance(error, SyntaxError) and error.filename and core.user_path(error.filename):
         stack.insert(0, (core.user_path(error.filename), error.lineno or 1))
-    first_line = str(error).strip().partition("\n")[0][:300]
-    core.emit("crash", always=True, stack=stack, error=f"{kind.__name__}: {first_line}")
+    core.emit("crash", always=True, stack=stack, error=f"{kind.__name__}: {core.first_line(error)}")
 
 
 @after_import("torch")

@@ -26,6 +26,10 @@ def innermost(optimizer: Any) -> Any:
     return optimizer
 
 
+def scaler_class(torch: Any) -> Any:
+    return getattr(getattr(torch, "amp", None), "GradScaler", None) or torch.cuda.amp.GradScaler
+
+
 def _optimizer_created(_: None, optimizer: Any, *args: Any, **kwargs: Any) -> None:
     _seen["optimizers"] += 1
 
@@ -116,7 +120,7 @@ def _schedulers(torch: Any) -> None:
 
 @after_import("torch")
 def _scalers(torch: Any) -> None:
-    scaler = getattr(getattr(torch, "amp", None), "GradScaler", None) or torch.cuda.amp.GradScaler
+    scaler = scaler_class(torch)
 
     def attempt(self: Any, optimizer: Any, *args: Any, **kwargs: Any) -> None:
         # The scaler may skip the step, and the program has still asked for it in the right place.
