@@ -5,9 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Literal
 
-from trainlint.engine.run import Run
 from trainlint.findings import Report
-from trainlint.settings import Settings
 
 StrPath = str | os.PathLike[str]
 
@@ -36,6 +34,10 @@ def check(
     path. `progress` is called with the files done and to do. Raises `UsageError` for a wrong call or bad settings; a
     file that cannot be read is a finding.
     """
+    # Imported here because the parser's process imports this package too, and needs none of this.
+    from trainlint.engine.run import Run
+    from trainlint.settings import Settings
+
     command = Settings(
         select=None if select is None else _strings(select),
         extend_select=_strings(extend_select),

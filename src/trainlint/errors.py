@@ -1,6 +1,5 @@
-"""The two failures that trainlint expects."""
+"""The failures that trainlint expects."""
 
-import difflib
 from collections.abc import Iterable
 
 
@@ -18,8 +17,14 @@ class Unreadable(Exception):
         self.column = column
 
 
+class Mishap(Unreadable):
+    """Reading it failed in a way that may not recur, as for lack of memory, so nothing that follows is cached."""
+
+
 def unknown(what: str, given: str, known: Iterable[str]) -> UsageError:
     """An error that suggests the nearest known spelling."""
+    import difflib
+
     spellings = {name.lower(): name for name in known}
     nearest = difflib.get_close_matches(given.lower(), spellings, n=1, cutoff=0.5)
     hint = f"; did you mean `{spellings[nearest[0]]}`?" if nearest else ""

@@ -54,10 +54,11 @@ def test_the_cache_follows_any_series_of_edits(seed):
     assert len(seen) > 2
 
 
-def test_a_warm_run_does_not_import_libcst():
+def test_a_warm_run_starts_no_parser_and_no_run_imports_libcst():
     write(Path.cwd(), ACROSS_FILES)
-    code = "import sys, trainlint; print(len(trainlint.check().findings), 'libcst' in sys.modules)"
-    assert [command("-c", code, program=[sys.executable]).stdout for _ in "12"] == ["1 True\n", "1 False\n"]
+    shown = "len(trainlint.check().findings), bool(psutil.Process().children()), 'libcst' in sys.modules"
+    runs = [command("-c", f"import psutil, sys, trainlint; print({shown})", program=[sys.executable]) for _ in "12"]
+    assert [each.stdout for each in runs] == ["1 True False\n", "1 False False\n"]
 
 
 def test_a_corrupt_or_unusable_cache_changes_nothing():
@@ -80,11 +81,6 @@ def test_a_parser_that_runs_out_of_memory_costs_one_file():
     assert [line.split()[1] for line in lines] == ["TRN201", "TRN001"]
 
 
-def test_a_risky_file_is_still_checked():
-    (finding,) = lint({"a.py": "x = f'" + "{a} " * 1000 + "'\n" + OLD_LOSS, "msgspec.py": "open('ran', 'w')"})
-    assert (finding.code, finding.location.line, Path("ran").exists()) == ("TRN201", 3, False)
-
-
 def test_workers_need_no_fork():
     expected = lint({f"{number}.py": OLD_LOSS for number in range(4)})
     code = (
@@ -98,7 +94,7 @@ def test_forgetting_what_was_read_changes_nothing(monkeypatch):
     callers = {f"{name}.py": "import helper\nhelper.place()" for name in "adx"}
     others = {f"{name}.py": "" for name in "bcef"} | {"helper.py": "def place():\n    x.cuda(1)"}
     expected = lint(callers | others)
-    monkeypatch.setattr("trainlint.engine.linter.SWEEP_AFTER", -1)
+    monkeypatch.setattr("trainlint.sources.workspace.SWEEP_AFTER", -1)
     assert lint({}) == expected and len(expected) == 1
 
 

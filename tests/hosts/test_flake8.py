@@ -31,9 +31,10 @@ def test_bad_settings_do_not_abort_flake8():
     assert "a.py:1:1: TRN001 not checked: cannot use the settings" in command(program=FLAKE8).stdout
 
 
-def test_a_file_past_a_limit_costs_only_itself():
+@pytest.mark.parametrize("jobs", ["-j1", "-j2"])
+def test_a_file_past_a_limit_costs_only_itself(jobs):
     write(Path.cwd(), {"a.py": "x = " + "'a' " * 20000, "b.py": OLD_LOSS})
-    assert [line.split()[1] for line in command(program=FLAKE8).stdout.splitlines()] == ["TRN001", "TRN201"]
+    assert [line.split()[1] for line in command(jobs, program=FLAKE8).stdout.splitlines()] == ["TRN001", "TRN201"]
 
 
 def test_a_second_run_in_one_process_sees_an_edit():

@@ -61,7 +61,7 @@ def test_spans_agree_with_the_position_provider(text):
         ("x = " + "not " * 20000 + "a", "more terms"),
         ("x = " + "'a' " * 20000, "the parser rejects it"),
         ("x = a" + " is a" * 20000, "more terms"),
-        # These crash the parser, in a process of its own.
+        # These crash the parser.
         ("x = f'{" + '"a"+' * 20000 + "a}'", "too deeply nested"),
         ("x = " + "lambda a, b: " * 20000 + "a", "too deeply nested"),
         ("x = f'" + "{a} " * 1000 + "' +", "syntax error"),

@@ -28,10 +28,10 @@ from trainlint.sources.python.modules import Modules
 from trainlint.sources.python.parse import NotPython
 from trainlint.sources.workspace import Workspace
 
-SWEEP_AFTER = 2 * 2**20  # bytes of source, which take some fifteen times that in memory
 Placed = tuple[str, Hazard, Site]
 # No config check can fire without one of these, so data files need not be parsed.
 _KEYS = ("cuda", "gpu", "device", "map_location", "_target_", "class_path")
+_NO_LETTERS = bytes(range(ord("A")))
 _CONFIG_WORDS = re.compile(rf"(?i)(?:{'|'.join(_KEYS)})\w*[\"']?\s*\+?[:=]")
 
 
@@ -42,9 +42,7 @@ class Linter:
         self._faults: list[str] = []
 
     def lint(self, job: Job) -> Outcome:
-        if self._workspace.bytes_read > SWEEP_AFTER:
-            # Hazards are known by the identity of their documents, so they cannot outlive a module.
-            self._workspace.sweep(unused=("module", "import"), every="hazards")
+        self._workspace.sweep()
         self._faults = []
         with self._workspace.recording() as consulted:
             try:
@@ -54,6 +52,7 @@ class Linter:
                 data = isinstance(error, NotPython) or kind_of(job.path) in (Kind.YAML, Kind.JSON, Kind.SHELL)
                 outcome = Outcome(skipped=error.cause) if data and not job.named else placement.unreadable(job, error)
             except (RecursionError, MemoryError):
+                self._workspace.note_mishap()
                 outcome = placement.unreadable(job, Unreadable("it is too large or too deeply nested to analyse"))
             except Exception as error:  # a fault of ours costs this file only
                 outcome = Outcome()
@@ -80,10 +79,10 @@ class Linter:
         return self._program(job) if kind in (Kind.PYTHON, Kind.NOTEBOOK, None) else self._other(job)
 
     def _program(self, job: Job) -> Outcome:
-        program = analyse(self._modules, job.path)
-        placed = [each for each in self._python(job, program) if not self._reported_below(job, *each)]
+        program, env = analyse(self._modules, job.path), self._environment(job)
+        placed = [each for each in self._python(job, program, env) if not self._reported_below(job, *each)]
         suppressions = Suppressions(program.source.document, program.source.module.statements)
-        code, env = Code(program), self._environment(job)
+        code = Code(program)
         findings = [
             placement.finding(*each, _fix(code, env, *each))
             for each in _kept(job, [*placed, *self._pins(job)], suppressions)
@@ -104,12 +103,12 @@ class Linter:
             placed += [(rule, each, placement.site_of(each.at)) for rule, check in checks for each in check(tree, env)]
         return Outcome([placement.finding(*each, None) for each in _kept(job, placed, Suppressions(document, None))])
 
-    def _python(self, job: Job, program: Program) -> Iterator[Placed]:
-        env = self._environment(job)
+    def _python(self, job: Job, program: Program, env: Environment) -> Iterator[Placed]:
         env.launches = launches.of(self._workspace, job.path)
         rules = job.rules & registry().in_tests if program.is_unit_test else job.rules
+        every_line = [*program.traces, *program.fragments]
         for rule, check in registry().traces.items():
-            traces = [*program.traces, *(program.fragments if rule in registry().every_line else ())]
+            traces = every_line if rule in registry().every_line else program.traces
             try:
                 hazards = [hazard for trace in traces for hazard in check(trace, env)] if rule in rules else []
             except Exception as error:  # the other rules still run
@@ -141,13 +140,16 @@ class Linter:
             each.site.document.path for each in places if each.site.document is not site.document
         ):
             below = job._replace(path=path, rules=frozenset({rule}))
-            known = self._workspace.memo(("hazards", below), partial(self._severities, below))
+            # Hazards are known by the identity of their documents, so they cannot outlive a module.
+            known = self._workspace.memo(("hazards", below), partial(self._severities, below), lasts="until a sweep")
             if known.get(placement.identity(rule, hazard), -1) >= SEVERITIES.index(hazard.severity):
                 return True
         return False
 
     def _severities(self, job: Job) -> dict[tuple[str, Site], int]:
-        placed = _distinct(list(self._python(job, analyse(self._modules, job.path))))
+        program = analyse(self._modules, job.path)
+        placed = _distinct(list(self._python(job, program, self._environment(job))))
+        program.discard()
         return {placement.identity(rule, hazard): SEVERITIES.index(hazard.severity) for rule, hazard, _ in placed}
 
 
@@ -158,8 +160,8 @@ def _fix(code: Code, env: Environment, rule: str, hazard: Hazard, site: Site) ->
 
 
 def _is_data(content: bytes) -> bool:
-    """Told without decoding, which is slow for megabytes. UTF-16 has a zero byte beside each letter."""
-    letters = content.replace(b"\0", b"").lower()
+    """Told without decoding, which is slow for megabytes. Few bytes of data are letters; in UTF-16, half at most."""
+    letters = content.translate(None, _NO_LETTERS).lower()
     return not any(key.encode() in letters for key in (*_KEYS, "trainlint", "noqa"))
 
 

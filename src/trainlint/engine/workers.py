@@ -33,19 +33,22 @@ def lint(
 ) -> Iterator[tuple[Job, Outcome]]:
     if not jobs:
         return
+    count = min(workers or min(_cores(), MAX_WORKERS, len(jobs) // FILES_PER_WORKER), len(jobs))
     with _tuned():  # imported here because a warm run needs none of the analysis
+        from trainlint.sources.python import parser_process
+
+        if count <= 1 and any(job.path.suffix == ".py" for job in jobs):
+            parser_process.start_early()
         from trainlint.engine.linter import Linter
         from trainlint.environment import target
 
     for texts in {job.target for job in jobs}:
         target.parse(texts)
-    count = min(workers or min(_cores(), MAX_WORKERS, len(jobs) // FILES_PER_WORKER), len(jobs))
     if count > 1:
         yield from _in_processes(jobs, buffers, cache, count)
         return
-    linter = Linter(buffers, cache)
-    if _kept is not None and not buffers:
-        linter = _kept.setdefault(cache, linter)
+    kept = {} if _kept is None or buffers else _kept
+    linter = kept.get(cache) or kept.setdefault(cache, Linter(buffers, cache))
     for job in jobs:
         with _tuned():
             outcome = linter.lint(job)

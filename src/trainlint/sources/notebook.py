@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from trainlint.errors import Unreadable
+from trainlint.errors import Mishap, Unreadable
 from trainlint.sources.document import Document, Site
 from trainlint.sources.python import parse
 from trainlint.sources.workspace import Workspace
@@ -102,6 +102,8 @@ def _blanked(text: str) -> str:
 def _failure(code: str) -> Unreadable | None:
     try:
         parse.lower(code)
+    except Mishap:
+        raise
     except Unreadable as error:
         return error
     return None

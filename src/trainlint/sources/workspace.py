@@ -7,18 +7,21 @@ import stat
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, Literal, NamedTuple, TypeVar, cast
 
-from trainlint.errors import Unreadable
+from trainlint.errors import Mishap, Unreadable
 from trainlint.sources.document import Document, decode
 from trainlint.sources.kinds import kind_of_name
 
 MAX_BYTES = 4 * 2**20
 MAX_NOTEBOOK_BYTES = 128 * 2**20  # most of a notebook is its outputs
+SWEEP_AFTER = 2 * 2**20  # bytes of source, which take some fifteen times that in memory
 _COOKIE = re.compile(r"\A((?:.*\n)?[ \t]*#.*?)coding(?=[:=])")
 T = TypeVar("T")
 Key = tuple[object, ...]  # starts with the kind of memo
+Lifetime = Literal["for ever", "while used", "until a sweep"]
 Dependency = tuple[str, str]  # "file" or "folder", and a path
+_CHANCE = ("chance", "")
 
 
 class Listing(NamedTuple):
@@ -36,18 +39,18 @@ def digest(data: bytes) -> str:
 class Workspace:
     def __init__(self, buffers: Mapping[Path, str | bytes]) -> None:
         self._buffers = buffers
-        self.bytes_read = 0  # since the last sweep
+        self._bytes_read = 0  # since the last sweep
         self._consulted: set[Dependency] = set()
         self._listings: dict[Path, Listing] = {}
-        self._fingerprints: dict[Dependency, str] = {}
-        self._memos: dict[Key, tuple[Any, set[Dependency]]] = {}
+        self._fingerprints: dict[Dependency, str] = {_CHANCE: os.urandom(16).hex()}
+        self._memos: dict[Key, tuple[Any, set[Dependency], Lifetime]] = {}
         self._used: set[Key] = set()
 
     def read(self, path: Path) -> bytes:
         dependency = ("file", str(path))
         self._consulted.add(dependency)
         data = self._bytes(path)
-        self.bytes_read += len(data) if path.suffix == ".py" else 0
+        self._bytes_read += len(data) if path.suffix == ".py" else 0
         self._fingerprints.setdefault(dependency, digest(data))
         return data
 
@@ -120,7 +123,11 @@ class Workspace:
             outer |= inner
             self._consulted = outer
 
-    def memo(self, key: Key, compute: Callable[[], T]) -> T:
+    def note_mishap(self) -> None:
+        """What is being worked out now depends on something that no later run will find unchanged."""
+        self._consulted.add(_CHANCE)
+
+    def memo(self, key: Key, compute: Callable[[], T], lasts: Lifetime = "for ever") -> T:
         """Compute once. Later calls replay the dependencies, and an `Unreadable` too."""
         result: T | Unreadable
         if key not in self._memos:
@@ -129,18 +136,25 @@ class Workspace:
                     result = compute()
                 except Unreadable as error:
                     result = error
-            self._memos[key] = (result, consulted)
-        result, consulted = self._memos[key]
+                    if isinstance(error, Mishap):
+                        self.note_mishap()
+            self._memos[key] = (result, consulted, lasts)
+        result, consulted, _ = self._memos[key]
         self._used.add(key)
         self._consulted |= consulted
         if isinstance(result, Unreadable):
             raise result.with_traceback(None)
         return cast(T, result)
 
-    def sweep(self, unused: tuple[str, ...], every: str) -> None:
-        """Forget every memo of one kind, and those of some others that were not asked for since the last sweep."""
-        kept = (key for key in self._memos if key[0] != every and (key in self._used or key[0] not in unused))
-        self._memos, self._used, self.bytes_read = {key: self._memos[key] for key in kept}, set(), 0
+    def sweep(self) -> None:
+        """Free memory, once enough has been read. To be called between files."""
+        if self._bytes_read > SWEEP_AFTER:
+            self._memos = {
+                key: memo
+                for key, memo in self._memos.items()
+                if memo[2] == "for ever" or (memo[2] == "while used" and key in self._used)
+            }
+            self._used, self._bytes_read = set(), 0
 
 
 def _list(folder: Path) -> Listing:

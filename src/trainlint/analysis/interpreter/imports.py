@@ -42,7 +42,7 @@ def _resolve(m: Machine, dotted: str, level: int) -> Value:
     here = m.frame.module.path
     # Paths are slow to compare, and every linted file resolves the imports of its neighbours anew.
     key = "import", str(here), dotted, level, () if level else tuple(map(str, m.search_path))
-    path = m.modules.workspace.memo(key, lambda: _find(m, here, dotted, level))
+    path = m.modules.workspace.memo(key, lambda: _find(m, here, dotted, level), lasts="while used")
     return _load(m, path) if path else Obj() if level else Ref(dotted)
 
 

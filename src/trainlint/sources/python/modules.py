@@ -26,7 +26,7 @@ class Modules:
         self._decoder = msgspec.msgpack.Decoder(ir.Module)
 
     def load(self, path: Path) -> Source:
-        return self.workspace.memo(("module", str(path)), lambda: self._load(path))
+        return self.workspace.memo(("module", str(path)), lambda: self._load(path), lasts="while used")
 
     def _load(self, path: Path) -> Source:
         if kind_of(path) is Kind.NOTEBOOK:

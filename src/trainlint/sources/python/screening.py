@@ -1,14 +1,13 @@
-"""What has to be known of Python text without parsing it: its comments, and whether parsing is safe."""
+"""What has to be known of Python text without parsing it: its comments, and whether it is within the limits."""
 
 import re
 from collections.abc import Iterator
 
 from trainlint.errors import Unreadable
 
-# LibCST's parser overflows the C stack at some thousands of either, which no `except` can catch.
+# LibCST's parser overflows the C stack at some thousands of either, and the interpreter at fewer.
 MAX_BRACKETS = 200
 MAX_TERMS = 1000
-_LARGE = 2**19  # characters; parsing takes up to 500 bytes for each, and aborts where there are none left
 
 # A string that is never closed matches too, since failing would scan the rest again from each quote in it.
 _QUOTED = (
@@ -22,11 +21,8 @@ _STRING_OR_COMMENT = re.compile(_QUOTED, re.DOTALL)
 _STRUCTURE = re.compile(
     rf"{_QUOTED}|\\\n|[-+*/%@&|^~.<>()\[\]{{}},;\n]|[=!]=|\b(?:and|or|not|if|is|in|lambda|await)\b", re.DOTALL
 )
-_ASYNC_NAME = re.compile(rf"{_QUOTED}|(\basync\b(?![\s\\]+(?:def|for|with)\b))", re.DOTALL)
-_OLD_PRINT = re.compile(
-    rf"""{_QUOTED}|(?:^|[:;])[ \t]*(print)(?=[ \t]*["'{{]|[ \t]+(?!(?:if|for|and|or|is|in)\b)[\w\\])""",
-    re.DOTALL | re.MULTILINE,
-)
+_ASYNC_NAME = rf"(?s){_QUOTED}|(\basync\b(?![\s\\]+(?:def|for|with)\b))"
+_OLD_PRINT = rf"""(?sm){_QUOTED}|(?:^|[:;])[ \t]*(print)(?=[ \t]*["'{{]|[ \t]+(?!(?:if|for|and|or|is|in)\b)[\w\\])"""
 _BRANCH = re.compile(r"^([ \t]*)(if|elif)\b", re.MULTILINE)
 
 
@@ -40,24 +36,16 @@ def strings(text: str) -> Iterator[re.Match[str]]:
 
 def async_names(text: str) -> list[int]:
     """Offsets at which `async` is a name, as it could be before Python 3.7."""
-    return [match.start() for match in _ASYNC_NAME.finditer(text) if match[1]] if "async" in text else []
+    return [match.start() for match in re.finditer(_ASYNC_NAME, text) if match[1]] if "async" in text else []
 
 
 def old_prints(text: str) -> list[int]:
-    return [match.start(1) for match in _OLD_PRINT.finditer(text) if match[1]]
+    return [match.start(1) for match in re.finditer(_OLD_PRINT, text) if match[1]]
 
 
 def without_target_brackets(text: str) -> str:
     """`(x): int = 0` is Python, but not to LibCST."""
     return re.sub(r"(?m)^([ \t]*)\(([\w.]+)\)(?=[ \t]*:[ \t]*\w)", r"\1\2  ", text)
-
-
-def is_risky(text: str) -> bool:
-    """Whether the parser may still die of it: of its size, or of depth that `refuse_deep_nesting` cannot count."""
-    if len(text) > _LARGE or text.count("lambda") > MAX_TERMS:
-        return True
-    long = (match.start() for match in _STRING_OR_COMMENT.finditer(text) if len(match[0]) > 2 * MAX_TERMS)
-    return any(re.search("(?i)[ft]r?$", text[max(0, start - 2) : start]) for start in long)
 
 
 def refuse_deep_nesting(text: str) -> None:
