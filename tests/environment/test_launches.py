@@ -18,27 +18,27 @@ def launches_of(files, target="train.py"):
 @pytest.mark.parametrize(
     ("script", "expected"),
     [
-        ("torchrun train.py", ("torchrun", 1, 1, False)),
-        ("python -m torch.distributed.run --nnodes=1:4 \\\n  --nproc-per-node 8 train.py", ("torchrun", 4, 8, False)),
-        ("torchrun --nnodes=${NODES:-1} --nproc_per_node=gpu train.py --nnodes 3", ("torchrun", None, None, False)),
-        ('ARGS="--nnodes 2 --nproc_per_node 4"\n/opt/bin/torchrun $ARGS -m train', ("torchrun", 2, 4, False)),
+        ("torchrun train.py", ("torchrun", 1, False)),
+        ("python -m torch.distributed.run --nnodes=1:4 \\\n  --nproc-per-node 8 train.py", ("torchrun", 4, False)),
+        ("torchrun --nnodes=${NODES:-1} --nproc_per_node=gpu train.py --nnodes 3", ("torchrun", None, False)),
+        ('ARGS="--nnodes 2 --nproc_per_node 4"\n/opt/bin/torchrun $ARGS -m train', ("torchrun", 2, False)),
         (
             "python -m torch.distributed.launch --nproc_per_node $N train.py",
-            ("torch.distributed.launch", 1, None, True),
+            ("torch.distributed.launch", 1, True),
         ),
-        ("python -m torch.distributed.launch --use-env train.py", ("torch.distributed.launch", 1, 1, False)),
-        ("python -m torch.distributed.launch $MORE train.py", ("torch.distributed.launch", None, None, False)),
-        ("deepspeed --hostfile hosts train.py", ("deepspeed", None, None, True)),
-        ("deepspeed --num_gpus 2 --no_local_rank train.py", ("deepspeed", 1, 2, False)),
-        ("accelerate launch --num_machines 2 --num_processes 16 train.py", ("accelerate", 2, 16, False)),
-        ("#SBATCH -N2\n#SBATCH --ntasks-per-node=4  # GPUs\nsrun python train.py", ("srun", 2, 4, False)),
-        ("#SBATCH --nodes=2\nsrun torchrun --nproc_per_node 4 train.py", ("torchrun", 2, 4, False)),
-        ("mpirun -np 4 python train.py", ("mpirun", 1, 4, False)),
+        ("python -m torch.distributed.launch --use-env train.py", ("torch.distributed.launch", 1, False)),
+        ("python -m torch.distributed.launch $MORE train.py", ("torch.distributed.launch", None, False)),
+        ("deepspeed --hostfile hosts train.py", ("deepspeed", None, True)),
+        ("deepspeed --num_gpus 2 --no_local_rank train.py", ("deepspeed", 1, False)),
+        ("accelerate launch --num_machines 2 --num_processes 16 train.py", ("accelerate", 2, False)),
+        ("#SBATCH -N2\n#SBATCH --ntasks-per-node=4  # GPUs\nsrun python train.py", ("srun", 2, False)),
+        ("#SBATCH --nodes=2\nsrun torchrun --nproc_per_node 4 train.py", ("torchrun", 2, False)),
+        ("mpirun -np 4 python train.py", ("mpirun", 1, False)),
     ],
 )
 def test_command_line(script, expected):
     (launch,) = launches_of({"run.sh": script})
-    assert (launch.launcher, launch.nodes, launch.processes, launch.passes_flag) == expected
+    assert (launch.launcher, launch.nodes, launch.passes_flag) == expected
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """`pip install` and `conda install` commands, in Dockerfiles and notebooks."""
 
 import re
-from dataclasses import replace
 
 from trainlint.environment import conda, requirements
 from trainlint.environment.model import Environment
@@ -33,4 +32,5 @@ def with_notebook(env: Environment, document: Document) -> Environment:
     """What a notebook installs for itself replaces the project's pins."""
     lines = document.escapes if isinstance(document, Notebook) and not env.target.latest else []
     pins = [pin for text, site in lines for words in shell.commands(text, site, {}) for pin in installed(words)]
-    return replace(env, pinned=[setup | {pin.library: pin for pin in pins if pin.versions} for setup in env.pinned])
+    pinned = [setup | {pin.library: pin for pin in pins if pin.versions} for setup in env.pinned]
+    return Environment(pinned, env.target, tested=env.tested)

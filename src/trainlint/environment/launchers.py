@@ -68,10 +68,8 @@ def _launch(name: str, words: list[Word], site: Site, machines: int | None) -> L
         return [options[option] for option in facts.get(key, ()) if option in options]
 
     nodes = _count(given("nodes")[0]) if given("nodes") else None if hidden or given("hosts") else machines
-    unsaid = 1 if facts.get("one-by-default") and not hidden else None
-    processes = _count(given("processes")[0]) if given("processes") else unsaid
     passes_flag = bool(facts.get("passes-flag")) and not hidden and not given("no-flag")
-    return Launch(name, site, nodes, processes, passes_flag, documented=site.document.path.suffix.lower() == ".md")
+    return Launch(name, site, nodes, passes_flag, documented=site.document.path.suffix.lower() == ".md")
 
 
 def _options(words: list[Word]) -> dict[str, Word]:

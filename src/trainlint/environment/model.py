@@ -1,6 +1,6 @@
 """The environment of a file, as checks query it."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct
 
 from trainlint.environment.builds import effective
 from trainlint.environment.pins import Pin, Setup
@@ -8,25 +8,22 @@ from trainlint.environment.target import Target
 from trainlint.sources.document import Site
 
 
-@dataclass(frozen=True)
-class Launch:
-    """A command that starts the file under a launcher. A count is None where the command leaves it open."""
+class Launch(Struct, frozen=True):
+    """A command that starts the file under a launcher. `nodes` is None where the command leaves it open."""
 
     launcher: str  # its name in `rules/launchers.toml`
     site: Site
     nodes: int | None
-    processes: int | None
     passes_flag: bool  # the script is given its local rank as an option
     documented: bool  # an example in a README, which need not be the only way
 
 
-@dataclass
-class Environment:
+class Environment(Struct):
     pinned: list[Setup]  # alternatives; never empty
     target: Target
-    launches: list[Launch] = field(default_factory=list)
+    launches: list[Launch] = []
     tested: "Environment | None" = None  # with no pin: the torch that a README says the project was tried on
-    _below: dict[tuple[str, str], bool] = field(default_factory=dict, init=False)  # checks ask for every trace
+    _below: dict[tuple[str, str], bool] = {}  # checks ask for every trace
 
     @property
     def setups(self) -> list[Setup]:

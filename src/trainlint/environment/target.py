@@ -2,23 +2,22 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from trainlint import catalogue
 from trainlint.environment.pins import Pin, library_of, pin, series
 from trainlint.errors import UsageError, unknown
 
 
-@dataclass(frozen=True)
-class Gpu:
+class Gpu(Struct, frozen=True):
     name: str
     capability: tuple[int, int]
 
 
-@dataclass
-class Target:
+class Target(Struct):
     latest: bool = False
-    pins: dict[str, Pin] = field(default_factory=dict)
+    pins: dict[str, Pin] = {}
     gpu: Gpu | None = None
 
 
