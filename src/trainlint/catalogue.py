@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from functools import cache
-from importlib.resources import files
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,7 +22,7 @@ class Rule(NamedTuple):
 
 @cache
 def folder() -> Path:
-    return Path(str(files("trainlint.catalog")))
+    return Path(import_module("trainlint.catalog").__path__[0])
 
 
 @cache

@@ -1,8 +1,9 @@
 """What the probe recorded in a run, as verdicts query it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
+
+from msgspec import Struct
 
 from trainlint.findings import Finding, Location
 
@@ -23,14 +24,13 @@ def not_observed(evidence: str) -> Verdict:
     return Verdict("not-observed", evidence)
 
 
-@dataclass(eq=False)
-class Record:
+class Record(Struct, eq=False):
     """One recorded event. `data` holds what its hook passed to `emit`."""
 
     kind: str
-    data: dict[str, Any] = field(default_factory=dict)
-    stack: list[Frame] = field(default_factory=list)  # the user's frames, innermost first
-    origin: list[Frame] = field(default_factory=list)  # the stack that constructed its object
+    data: dict[str, Any] = {}
+    stack: list[Frame] = []  # the user's frames, innermost first
+    origin: list[Frame] = []  # the stack that constructed its object
     step: int = 0  # optimizer steps made before it
     order: int = 0  # its position in its process
     process: int = 0
@@ -49,8 +49,7 @@ class Record:
         return f"at step {self.step}" + ("" if self.rank is None else f" on rank {self.rank}")
 
 
-@dataclass
-class Recording:
+class Recording(Struct):
     """The events of all processes; those of one process are in order."""
 
     records: list[Record]

@@ -71,7 +71,7 @@ class Changes:
         return self._found[name]
 
     def of_symbol(self, name: str) -> Change | None:
-        changed = self._of(name)
+        changed = self._of(name) if name.rpartition(".")[2] in self._by_last_name else None
         return next((each for each in changed if not (each.keyword or each.when)), None) if changed else None
 
     def concerns_calls(self, name: str) -> bool:

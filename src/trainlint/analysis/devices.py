@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from trainlint.analysis import order, ranks
 from trainlint.analysis.events import Call, Event, Store, Test
@@ -21,8 +22,7 @@ _LISTED = re.compile(r"\s*\d{1,3}\s*(?:,\s*\d{1,3}\s*)*,?")
 _LAUNCHERS = ("services", "apiVersion", "jobs", "configurations", "compute_environment")
 
 
-@dataclass
-class DeviceUse:
+class DeviceUse(Struct):
     event: Event
     index: int
     literal: Value

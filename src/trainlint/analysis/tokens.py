@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from trainlint import catalogue
 from trainlint.analysis.events import Built, Call, Store, Test
@@ -28,8 +29,7 @@ from trainlint.sources.document import Site
 from trainlint.sources.python import ir
 
 
-@dataclass
-class Vocabulary:
+class Vocabulary(Struct):
     value: Value
     site: Site
     title: str = ""  # of a well-known tokenizer
@@ -107,11 +107,11 @@ def tables(trace: Trace) -> list[Table]:
 
 def lookups(trace: Trace, table: Table) -> list[Call]:
     """The calls of the layer, in any entry of the file."""
-    return [call for each in trace.program.traces for call in _layer_calls(each).get(table.value, ())]
+    return [call for each in trace.program.traces for call in _calls_by_layer(each).get(table.value, ())]
 
 
 @per_trace
-def _layer_calls(trace: Trace) -> dict[Value, list[Call]]:
+def _calls_by_layer(trace: Trace) -> dict[Value, list[Call]]:
     found: dict[Value, list[Call]] = {}
     for call in trace.layer_calls:
         if "table" in call.callee.kinds and call.args:

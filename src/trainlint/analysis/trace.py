@@ -214,3 +214,5 @@ def contents(values: list[Value], depth: int = 3) -> Iterator[Value]:
                 values += each.cells.values()
             elif isinstance(each, Func) and each.frame.function:
                 values += each.frame.cells.values()
+        if not values:
+            return

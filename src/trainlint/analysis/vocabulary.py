@@ -8,12 +8,11 @@ from trainlint.analysis.events import Call
 from trainlint.analysis.values import Value
 
 Row = tuple[int, str, str]  # its place in the tables, where a later row wins; a kind; and the slot of its argument
+Wild = tuple[str, str, str, Row]  # a pattern with a `*`, the text before its stars, and the text after them
 
 
 def _matches(pattern: str, name: str) -> bool:
-    """`*` stays within one part of a dotted name, and `**` crosses dots. Few patterns get as far as being compiled."""
-    if not (name.startswith(pattern.partition("*")[0]) and name.endswith(pattern.rpartition("*")[2])):
-        return False
+    """`*` stays within one part of a dotted name, and `**` crosses dots."""
     return bool(re.fullmatch(re.escape(pattern).replace(r"\*\*", ".*").replace(r"\*", "[^.]*"), name))
 
 
@@ -21,7 +20,7 @@ class Vocabulary:
     def __init__(self) -> None:
         self._renames: dict[str, str] = {}
         self._patterns: dict[str, list[tuple[str, str, str]]] = {}
-        self._spellings: dict[str, tuple[dict[str, list[Row]], list[tuple[str, Row]]]] = {}
+        self._spellings: dict[str, tuple[dict[str, list[Row]], list[Wild]]] = {}
         self._words: dict[str, list[str]] = {}
         self._found: dict[str, dict[str, str]] = {}
         self._kinds: dict[tuple[str, str], frozenset[str]] = {}
@@ -33,6 +32,7 @@ class Vocabulary:
                 self._add(kind, slots)
             for concept, words in table.get("words", {}).items():
                 self._words.setdefault(concept, []).extend(words)
+        self._renamed = tuple(self._renames)
         declared = (name for facts in catalogue.table("libraries").values() for name in facts.get("imports", ()))
         self.libraries = frozenset({*self._patterns, *declared})
 
@@ -41,19 +41,19 @@ class Vocabulary:
             self._patterns.setdefault(pattern.partition(".")[0], []).append((pattern, kind, slot))
 
     def canonical(self, name: str) -> str:
-        for old, new in self._renames.items():
+        for old, new in self._renames.items() if name.startswith(self._renamed) else ():
             if name.startswith(old) and name[len(old) : len(old) + 1] in ("", "."):
                 name = new + name[len(old) :]
         return name
 
-    def _spelled_out(self, root: str) -> tuple[dict[str, list[Row]], list[tuple[str, Row]]]:
+    def _spelled_out(self, root: str) -> tuple[dict[str, list[Row]], list[Wild]]:
         """A library's plain names, and its patterns with a `*`."""
         if root not in self._spellings:
             exact, wild = self._spellings[root] = {}, []
             for number, (pattern, kind, slot) in enumerate(self._patterns.get(root, ())):
                 for each in catalogue.spellings(pattern):
                     if "*" in each:
-                        wild.append((each, (number, kind, slot)))
+                        wild.append((each, each.partition("*")[0], each.rpartition("*")[2], (number, kind, slot)))
                     else:
                         exact.setdefault(each, []).append((number, kind, slot))
         return self._spellings[root]
@@ -66,7 +66,11 @@ class Vocabulary:
             matches: dict[str, str] = {}
             for key in ("**", root) if root else ("",):
                 exact, wild = self._spelled_out(key)
-                rows = [*exact.get(canonical, ()), *(row for pattern, row in wild if _matches(pattern, canonical))]
+                rows = exact.get(canonical, []) + [
+                    row
+                    for pattern, head, tail, row in wild  # so that few patterns get as far as being compiled
+                    if canonical.endswith(tail) and canonical.startswith(head) and _matches(pattern, canonical)
+                ]
                 matches |= {kind: slot for _, kind, slot in sorted(rows)}
             self._found[name] = {kind: slot for kind, slot in matches.items() if f"not-{kind}" not in matches}
         return self._found[name]

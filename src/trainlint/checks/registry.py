@@ -1,11 +1,12 @@
 """What a check yields, and how it makes itself known."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
 from pkgutil import walk_packages
 from typing import Any, TypeVar
+
+from msgspec import Struct
 
 from trainlint import checks
 from trainlint.analysis.events import Event
@@ -21,8 +22,7 @@ Labels = Sequence[tuple[Event | Site | None, str]]
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-@dataclass
-class Hazard:
+class Hazard(Struct):
     """If `at` is an event in another file, the finding goes to the call in this file that leads there."""
 
     at: Event | Site
@@ -41,15 +41,14 @@ Judge = Callable[[Finding, Recording], Verdict | None]
 PinCheck = Callable[[Setup, Environment], Iterable[Hazard]]
 
 
-@dataclass
-class Registry:
-    traces: dict[str, TraceCheck] = field(default_factory=dict)
-    every_line: set[str] = field(default_factory=set)
-    in_tests: set[str] = field(default_factory=set)
-    configs: dict[str, ConfigCheck] = field(default_factory=dict)
-    pins: dict[str, PinCheck] = field(default_factory=dict)
-    verdicts: dict[str, Judge] = field(default_factory=dict)
-    needs_gpu: set[str] = field(default_factory=set)
+class Registry(Struct):
+    traces: dict[str, TraceCheck] = {}
+    every_line: set[str] = set()
+    in_tests: set[str] = set()
+    configs: dict[str, ConfigCheck] = {}
+    pins: dict[str, PinCheck] = {}
+    verdicts: dict[str, Judge] = {}
+    needs_gpu: set[str] = set()
 
 
 _registry = Registry()

@@ -35,6 +35,7 @@ def _trainlint() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(200_000)  # most of what a short run allocates lives to its end, so searching it is wasted
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import msgspec
 
-from trainlint.engine.fixing import replace_file
 from trainlint.errors import Unreadable, UsageError
 from trainlint.findings import Finding
 from trainlint.sources.paths import shown
 from trainlint.sources.texts import lines_around
 from trainlint.sources.workspace import Workspace
+from trainlint.sources.writing import replace_file
 
 VERSION = 1
 

@@ -3,25 +3,23 @@
 import io
 import os
 import re
-import shutil
-import tempfile
 import tokenize
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from trainlint.errors import Unreadable
 from trainlint.findings import Finding, Report
 from trainlint.sources.python import parse
 from trainlint.sources.workspace import Workspace
+from trainlint.sources.writing import replace_file
 
 MAX_PASSES = 10
 Buffers = Mapping[str, str | bytes]
 
 
-@dataclass
-class Change:
+class Change(Struct):
     path: str
     before: bytes
     after: bytes
@@ -103,24 +101,3 @@ def write(change: Change) -> str | None:
         return replace_file(path, change.after, expected=change.before)
     except OSError as error:
         return str(error.strerror).lower()
-
-
-def replace_file(path: Path, data: bytes, expected: bytes | None = None) -> str | None:
-    handle, draft = tempfile.mkstemp(dir=path.parent, prefix=".trainlint-")
-    try:
-        with open(handle, "wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(handle)
-        if expected is None:
-            path.touch()  # a new file gets its mode from the umask
-        shutil.copymode(path, draft)
-        if hasattr(os, "chown"):
-            with suppress(OSError):
-                os.chown(draft, path.stat().st_uid, path.stat().st_gid)
-        if expected is not None and path.read_bytes() != expected:
-            return "it changed since it was read"
-        os.replace(draft, path)
-    finally:
-        Path(draft).unlink(missing_ok=True)
-    return None

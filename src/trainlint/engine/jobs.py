@@ -1,5 +1,6 @@
 """What is asked of one file, what comes of it, and how that is cached."""
 
+import os
 import sys
 from functools import cache
 from pathlib import Path
@@ -36,7 +37,8 @@ class Outcome(msgspec.Struct, array_like=True):
 @cache
 def edition(*folders: Path) -> str:
     """Changes with our code and tables, also in an editable install, where the version stands still."""
-    files = (path for folder in folders for path in sorted(folder.rglob("*")) if path.suffix in (".py", ".toml"))
+    found = ((parent, name) for folder in folders for parent, _, names in os.walk(folder) for name in names)
+    files = (Path(parent, name) for parent, name in sorted(found) if name.endswith((".py", ".toml")))
     return f"{VERSION}-{digest(b''.join([sys.version.encode(), *map(Path.read_bytes, files)]))[:12]}"
 
 

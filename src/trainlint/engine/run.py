@@ -72,7 +72,7 @@ def _relative(finding: Finding) -> Finding:
     return replace(finding, location=place(finding.location), related=related, fix=fix)
 
 
-def in_order(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+def _sorted(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     def position(finding: Finding) -> tuple[object, ...]:
         at = finding.location
         return at.path, at.cell or 0, at.line, at.column, finding.code, finding.message
@@ -84,5 +84,5 @@ def _report(outcomes: dict[Path, Outcome]) -> Report:
     skipped = tuple(Skipped(shown(path), each.skipped) for path, each in outcomes.items() if each.skipped)
     faults = tuple(Skipped(shown(path), each.fault) for path, each in outcomes.items() if each.fault)
     partly = sum(each.partly_analysed for each in outcomes.values())
-    findings = in_order(_relative(finding) for each in outcomes.values() for finding in each.findings)
+    findings = _sorted(_relative(finding) for each in outcomes.values() for finding in each.findings)
     return Report(findings=findings, summary=Summary(len(outcomes) - len(skipped), skipped, partly, faults))

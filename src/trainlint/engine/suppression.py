@@ -3,7 +3,8 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from trainlint import catalogue
 from trainlint.sources.document import Document, Site
@@ -15,13 +16,12 @@ _OURS = re.compile(_MARK + r"trainlint\s*:\s*ignore(-file)?(?:\s*\[([^\]\n]*)\]|
 _NOQA = re.compile(_MARK + r"noqa\b(?:\s*:\s*([A-Z]+\d*(?:[,\s]+[A-Z]+\d+)*))?", re.IGNORECASE)
 
 
-@dataclass
-class Directive:
+class Directive(Struct):
     site: Site
     selectors: list[str]  # empty for all rules
     whole_file: bool
     is_noqa: bool
-    hidden: set[str] = field(default_factory=set)  # the rules of the findings that it hid
+    hidden: set[str] = set()  # the rules of the findings that it hid
 
     def names(self, rule: str) -> bool:
         return not self.selectors or any(

@@ -16,6 +16,8 @@ def read(workspace: Workspace, path: Path) -> list[Pin]:
     stage: dict[str, Pin] = {}
     for text, site in shell.logical_lines(workspace.document(path)):
         instruction = text.split()[0].upper()
+        if instruction == "RUN":  # what follows is for the shell
+            text = text[3:].rjust(len(text))
         for words in shell.run(text, site, variables):
             pins = []
             if instruction in ("ARG", "ENV"):

@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,7 +28,7 @@ class Stated(NamedTuple):
 def stated(workspace: Workspace, folder: Path) -> Stated:
     """From the nearest README that names a release. Several, or a lower bound, say that others work too."""
     for each in workspace.upwards(folder):
-        found = [(page, match) for page in _pages(workspace, each) for match in _mentions(page)]
+        found = workspace.memo(("mentions", each), partial(_mentions_in, workspace, each))
         signed = [(page, match) for page, match in found if match["sign"].startswith(_SIGNS)]
         if found := signed or found:
             page, first = found[0]
@@ -38,6 +39,10 @@ def stated(workspace: Workspace, folder: Path) -> Stated:
             pins = pin("torch", versions, Site(page, *first.span()), "readme")
             return Stated(pins, []) if signed else Stated([], pins)
     return Stated([], [])
+
+
+def _mentions_in(workspace: Workspace, folder: Path) -> list[tuple[Document, re.Match[str]]]:
+    return [(page, match) for page in _pages(workspace, folder) for match in _mentions(page)]
 
 
 def _pages(workspace: Workspace, folder: Path) -> list[Document]:

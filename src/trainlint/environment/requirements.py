@@ -8,7 +8,7 @@ from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from trainlint.environment.pins import Pin, pin
+from trainlint.environment.pins import Pin, library_of, pin
 from trainlint.errors import Unreadable
 from trainlint.sources import shell
 from trainlint.sources.document import Site
@@ -22,6 +22,8 @@ _WHEEL = re.compile(r"(\w+)-(\d[\w.]*(?:(?:\+|%2B)\w+)?)-(?:cp|py)\d[^/]*\.whl")
 def requirement(text: str, site: Site) -> list[Pin]:
     if wheel := _WHEEL.search(text):
         return pin(wheel[1], "==" + wheel[2].replace("%2B", "+"), site, "pip", _build(text) or "?")
+    if not (name := re.match(r"\s*([\w.-]+)", text)) or not library_of(name[1]):  # most are not, and parsing is slow
+        return []
     try:
         parsed = Requirement(re.split(r"\s--", text)[0].strip())
     except InvalidRequirement:

@@ -38,10 +38,13 @@ _SUFFIXES = {
     "dockerfile": Kind.DOCKERFILE,
 }
 _NAMES = {"setup.cfg": Kind.SETUP_CFG, "uv.lock": Kind.LOCK, "poetry.lock": Kind.LOCK, "pdm.lock": Kind.LOCK}
+_SAMPLES = (".jpg", ".png", ".JPEG", ".jpeg", ".npy", ".wav", ".flac")  # only for speed: they come by the million
 _REQUIREMENTS = re.compile(r"requirement|constraints|^reqs?\b")
 
 
 def kind_of_name(name: str, folder: str) -> Kind | None:
+    if name.endswith(_SAMPLES):
+        return None
     name = name.lower()
     suffix = name.rpartition(".")[2] if "." in name else ""
     if kind := _SUFFIXES.get(suffix) or _NAMES.get(name):

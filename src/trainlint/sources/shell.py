@@ -51,7 +51,7 @@ def run(text: str, site: Site, variables: dict[str, str]) -> Iterator[list[Word]
     """The commands of one logical line, but for assignments, which go to `variables`."""
     for words in commands(text, site, variables):
         *before, last = (word.text for word in words)
-        if before in ([], ["export"], ["RUN"]) and (pair := re.match(r"(\w+)=(.*)", last)):
+        if before in ([], ["export"]) and (pair := re.match(r"(\w+)=(.*)", last)):
             variables[pair[1]] = pair[2]
         else:
             yield words

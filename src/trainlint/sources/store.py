@@ -36,5 +36,6 @@ class Store:
             try:
                 draft.write_bytes(msgspec.msgpack.encode(value))
                 draft.replace(self._folder / key)
-            finally:
+            except BaseException:
                 draft.unlink(missing_ok=True)
+                raise

@@ -2,7 +2,7 @@
 
 from trainlint.analysis import logic
 from trainlint.analysis.events import Call, Context
-from trainlint.analysis.interpreter.machine import Machine, models_of
+from trainlint.analysis.interpreter.machine import Machine, stand_ins
 from trainlint.analysis.values import (
     NONE,
     Bound,
@@ -90,7 +90,7 @@ def _library(m: Machine, event: Call) -> Value:
         if not m.is_training:
             shown = event.method in _TRAINING_METHODS or (event.method == "eval" and m.in_main)
             m.is_training = shown or not _TRAINING.isdisjoint(event.kinds)
-        for modelled in models_of(event.name, event.method):
+        for modelled in stand_ins(event.name, event.method):
             if value := modelled(m, event):
                 event.understood = True
                 return value

@@ -178,7 +178,7 @@ def handles(kind: type) -> Callable[[H], H]:
 
 
 @cache
-def models_of(name: str, method: str) -> list[Callable[[Machine, Call], Value | None]]:
+def stand_ins(name: str, method: str) -> list[Callable[[Machine, Call], Value | None]]:
     keys = (name or f".{method}", *sorted(vocabulary().kinds(name, method)))
     return [Machine.models[key] for key in keys if key in Machine.models]
 

@@ -21,9 +21,9 @@ def local_rank_flag(trace: Trace, env: Environment) -> Iterator[Hazard]:
     options = [*trace.methods("add_argument"), *trace.program.imported.methods("add_argument")]
     declared = {string(flag): call for call in options for flag in call.args}
     own = declared.get(UNDERSCORED) or declared.get(DASHED)
-    strict = next((call for call in trace.methods("parse_args") if _reads_command_line(trace, call)), None)
-    if not options or None in declared or any(call.more for call in options):
+    if not options or not (own or env.launches) or None in declared or any(call.more for call in options):
         return
+    strict = next((call for call in trace.methods("parse_args") if _reads_command_line(trace, call)), None)
     required = own and _is_required(own) and all(order.certain(own, call) for call in _parses(trace))
     at = own if own and trace.program.place(own) and own in trace.events else strict
     for launch in env.launches if trace.entry is None and at and (strict or required) else ():

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from trainlint.analysis.events import Call, Store
 from trainlint.analysis.gradients import shown
 from trainlint.analysis.optimization import constructor, optimizer_of, optimizer_steps, role, scheduler_steps, steps_of
-from trainlint.analysis.trace import Trace, contents, from_outside
+from trainlint.analysis.trace import Trace, contents, from_outside, held
 from trainlint.analysis.values import Const, Func, Obj, Value, guess, leaves, may_be_same
 from trainlint.analysis.vocabulary import sounds_like
 from trainlint.checks.loop.recorded import on_line, steps_of_optimizer
@@ -45,7 +45,7 @@ def _may_be_stepped(trace: Trace, scheduler: Obj, module: Obj | None = None) -> 
         # Lightning is handed the whole module, but leaves its schedulers alone.
         if any(module is None or module not in (call.receiver, *call.inputs()) for call in each.escapes(scheduler)):
             return True
-        if any(from_outside(store.target) and scheduler in contents([store.value]) for store in each.of(Store)):
+        if any(from_outside(store.target) and scheduler in held(store.value) for store in each.of(Store)):
             return True
         wrappers = [call for call in (*each.calls("scheduler"), *each.methods("step")) if not call.function]
         if any(scheduler in contents(call.inputs()) for call in wrappers if call is not constructor(scheduler)):
@@ -74,9 +74,11 @@ def _left_to_the_module(trace: Trace) -> list[Obj]:
         return []
     hooks = [each for each in traces if each.entry and each.entry is module.cls.find("configure_optimizers")]
     results = [module.attributes().get("<configured>"), *(each.result for each in hooks)]
-    held = [each for each in contents(list(filter(None, results))) if isinstance(each, Obj) and each.call]
+    returned = [each for each in contents(list(filter(None, results))) if isinstance(each, Obj) and each.call]
     return [
-        each for each in dict.fromkeys(held) if "scheduler" in each.kinds and not _may_be_stepped(trace, each, module)
+        each
+        for each in dict.fromkeys(returned)
+        if "scheduler" in each.kinds and not _may_be_stepped(trace, each, module)
     ]
 
 

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from trainlint.analysis import networks
 from trainlint.analysis.events import Call
-from trainlint.analysis.trace import Trace, contents
+from trainlint.analysis.trace import Trace, held
 from trainlint.analysis.values import Const, Obj, Value, ancestors, leaves
 from trainlint.analysis.vocabulary import argument, sounds_like
 from trainlint.checks.registry import Hazard, check, verdict
@@ -46,14 +46,13 @@ def _is_fixed_rate(rate: Value, module: Obj) -> bool:
     """A literal or a setting of the module. What a caller passes on each run may already follow the mode."""
     if networks.reads_mode(rate):
         return False
-    settings = set(contents([module]))
     options = leaves(rate)
     for option in options:
         if isinstance(option, Const):
             # A default of 0 is there to be changed, but a 0 among alternatives is for evaluation.
             if not option.value and not (option.symbol and option.via and len(options) == 1):
                 return False
-        elif not any(each in settings for each in ancestors(option, stop=frozenset({"call"}))):
+        elif not any(each in held(module) for each in ancestors(option, stop=frozenset({"call"}))):
             return False
     return True
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
+
+from msgspec import Struct
 
 from trainlint.sources.document import Site
 
@@ -17,15 +18,14 @@ class Entry(NamedTuple):
     value: Node
 
 
-@dataclass(eq=False)
-class Node:
+class Node(Struct, eq=False):
     """An anchor or a `local` makes one node the value of several keys."""
 
     kind: Literal["scalar", "mapping", "sequence", "computed"]
     site: Site
     scalar: Scalar = None
-    entries: list[Entry] = field(default_factory=list)
-    items: list[Node] = field(default_factory=list)  # of a computed value: the containers inside it
+    entries: list[Entry] = []
+    items: list[Node] = []  # of a computed value: the containers inside it
 
     def get(self, *keys: str) -> Node | None:
         node = next((entry.value for entry in reversed(self.entries) if entry.key == keys[0]), None)
