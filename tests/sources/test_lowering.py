@@ -7,6 +7,7 @@ from pathlib import Path
 import libcst
 import pytest
 from libcst.metadata import MetadataWrapper, PositionProvider
+from projects import OLD_LOSS, command, write
 
 from trainlint.errors import Unreadable
 from trainlint.sources.document import Document
@@ -83,3 +84,21 @@ def test_refusals_name_the_cause(text, cause):
 )
 def test_rare_but_legal_python_is_read(text):
     assert isinstance(parse.lower(text + "\nf()").body[-1].value, ir.Call)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x = " + "+".join(["a"] * 990),
+        "x = a" + ".b()" * 490,
+        "x = " + " and ".join(["a"] * 990),
+        "x = " + "a if b else " * 990 + "c",
+        "x = " + "f(" * 195 + ")" * 195,
+        "x = " + "[" * 195 + "]" * 195,
+        "if a: pass\n" + "".join(f"elif a == {number}: b = {number}\n" for number in range(990)),
+    ],
+    ids=["sum", "chain", "and", "conditional", "calls", "lists", "elif"],
+)
+def test_what_is_just_within_the_limits_is_checked(text):
+    write(Path.cwd(), {"a.py": f"{text}\n{OLD_LOSS}"})
+    assert [line.split()[1] for line in command("--output-format", "concise").stdout.splitlines()] == ["TRN201"]
