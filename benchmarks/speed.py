@@ -11,13 +11,16 @@ import sys
 import time
 from collections import defaultdict
 from contextlib import suppress
-from os import wait4, waitstatus_to_exitcode
+from functools import partial
+from os import sched_getaffinity, sched_setaffinity, wait4, waitstatus_to_exitcode
 from pathlib import Path
+from subprocess import DEVNULL
 from typing import NamedTuple
 
 import psutil
 from repositories import HERE, check_out, rows
 
+EXAMPLES, TIMM = "pytorch/examples", "huggingface/pytorch-image-models"
 FLAKE8, TRANSFORMERS = "flake8==7.5.0", "transformers==5.27.1"
 TOOLS = {
     "trainlint": [FLAKE8, HERE.parent],
@@ -25,13 +28,20 @@ TOOLS = {
     "torchfix": ["torchfix==0.7.0"],
     "torch-preflight": ["torch-preflight==0.5.0"],
 }
-FLAKE8_OPTIONS = ["-j1", "--isolated"]
 PARSE = "import libcst, pathlib\nfor path in pathlib.Path().rglob('*.py'): libcst.parse_module(path.read_bytes())"
+OURS, PLAIN = ("trainlint", "-j1"), ("flake8", "-j1", "--isolated")
+PLUGIN, LIBCST = ("trainlint/flake8", *PLAIN[1:]), ("trainlint/python", "-c", PARSE)
+TORCHFIX, PREFLIGHT = ("torchfix", "-j1", "."), ("torch-preflight", "check", "-j1", ".")
 
 
-class Cost(NamedTuple):
-    cpu: float
-    wall: float
+class Job(NamedTuple):
+    folder: Path
+    call: tuple  # a tool's name or `environment/program`, then the arguments
+    clears_cache: bool = False
+
+
+def cold(folder, call):
+    return Job(folder, call, clears_cache=True)
 
 
 class Bench:
@@ -44,31 +54,41 @@ class Bench:
     def pip(self, tool, *arguments):
         subprocess.run([self.work / tool / "bin" / "pip", "install", "-q", *arguments], check=True)
 
-    def tree(self, repo):
-        folder = self.work / "trees" / repo
+    def tree(self, repo, copy=""):
+        folder = self.work / "trees" / (repo + copy)
         if not folder.exists():
             commits = {row["repo"]: row["commit"] for row in rows(HERE / "corpus.tsv")}
             check_out(self.clones, repo, commits[repo], folder)
         return folder
 
-    def start(self, folder, tool, *arguments, cold=True):
-        """`tool` is a name, or `environment/program`."""
-        if cold:
-            shutil.rmtree(folder / ".trainlint_cache", ignore_errors=True)
-        environment, _, program = tool.partition("/")
-        command = [self.work / environment / "bin" / (program or environment), *arguments]
-        return psutil.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    def start(self, job, core=None):
+        if job.clears_cache:
+            shutil.rmtree(job.folder / ".trainlint_cache", ignore_errors=True)
+        environment, _, program = job.call[0].partition("/")
+        command = [self.work / environment / "bin" / (program or environment), *job.call[1:]]
+        pin = None if core is None else partial(sched_setaffinity, 0, {core})
+        return psutil.Popen(command, cwd=job.folder, stdout=DEVNULL, stderr=DEVNULL, preexec_fn=pin)
 
-    def cost(self, *call, cold=True):
-        started, process = time.perf_counter(), self.start(*call, cold=cold)
-        _, status, usage = wait4(process.pid, 0)
-        if waitstatus_to_exitcode(status) not in (0, 1):  # 1 is for findings
-            sys.exit(f"{call} failed")
-        return Cost(usage.ru_utime + usage.ru_stime, time.perf_counter() - started)
+    def wall(self, job):
+        process, started = self.start(job), time.perf_counter()
+        reap(process.pid)
+        return time.perf_counter() - started
 
-    def peak_memory(self, *call):
+    def cpu_ratio(self, *pair):
+        """Both share one core, and the quicker repeats, so that a machine whose speed drifts slows both alike."""
+        core, times = min(sched_getaffinity(0)), ([], [])
+        running = {self.start(job, core).pid: side for side, job in enumerate(pair)}
+        while running:
+            pid, seconds = reap(-1)
+            side = running.pop(pid)
+            times[side].append(seconds)
+            if not all(times):
+                running[self.start(pair[side], core).pid] = side
+        return statistics.mean(times[0]) / statistics.mean(times[1])
+
+    def peak_memory(self, job):
         """In GB, of all its processes together."""
-        process, peak = self.start(*call), 0
+        process, peak = self.start(job), 0
         while process.poll() is None:
             with suppress(psutil.Error):
                 peak = max(peak, sum(each.memory_full_info().pss for each in (process, *process.children(True))))
@@ -76,59 +96,65 @@ class Bench:
         return peak / 1e9
 
 
+def reap(pid):
+    """The process that ended, and its CPU time with that of its children."""
+    pid, status, usage = wait4(pid, 0)
+    if waitstatus_to_exitcode(status) not in (0, 1):  # 1 is for findings
+        sys.exit(f"a timed command ended with status {waitstatus_to_exitcode(status)}")
+    return pid, usage.ru_utime + usage.ru_stime
+
+
 def lines_in(folder):
     return sum(path.read_bytes().count(b"\n") for path in folder.rglob("*.py"))
 
 
+def beside_flake8(bench, folder):
+    flake8 = Job(folder, PLAIN)
+    yield "cold, to flake8", bench.cpu_ratio(cold(folder, OURS), flake8)
+    yield "flake8 with the plugin, to without", bench.cpu_ratio(cold(folder, PLUGIN), flake8)
+    yield "LibCST's parse, to flake8", bench.cpu_ratio(Job(folder, LIBCST), flake8)
+
+
 def examples(bench):
-    folder = bench.tree("pytorch/examples")
-    flake8, ours = bench.cost(folder, "flake8", *FLAKE8_OPTIONS).cpu, bench.cost(folder, "trainlint", "-j1").cpu
-    yield "cold, to flake8", ours / flake8
-    yield "flake8 with the plugin, to without", bench.cost(folder, "trainlint/flake8", *FLAKE8_OPTIONS).cpu / flake8
-    yield "LibCST's parse, to flake8", bench.cost(folder, "trainlint/python", "-c", PARSE).cpu / flake8
-    yield "TorchFix, to trainlint", bench.cost(folder, "torchfix", "-j1", ".").cpu / ours
-    yield "torch-preflight, to trainlint", bench.cost(folder, "torch-preflight", "check", "-j1", ".").cpu / ours
+    folder = bench.tree(EXAMPLES)
+    yield from beside_flake8(bench, folder)
+    yield "TorchFix, to trainlint", bench.cpu_ratio(Job(folder, TORCHFIX), cold(folder, OURS))
+    yield "torch-preflight, to trainlint", bench.cpu_ratio(Job(folder, PREFLIGHT), cold(folder, OURS))
 
 
 def timm(bench):
-    folder = bench.tree("huggingface/pytorch-image-models")
-    flake8, ours = bench.cost(folder, "flake8", *FLAKE8_OPTIONS).cpu, bench.cost(folder, "trainlint", "-j1")
-    yield "cold, to flake8", ours.cpu / flake8
-    yield "nothing changed, to flake8", bench.cost(folder, "trainlint", cold=False).cpu / flake8
+    folder = bench.tree(TIMM)
+    yield from beside_flake8(bench, folder)
+    yield "speed-up with two jobs", bench.wall(cold(folder, OURS)) / bench.wall(cold(folder, ("trainlint", "-j2")))
+    yield "nothing changed, to flake8", bench.cpu_ratio(Job(folder, ("trainlint",)), Job(folder, PLAIN))
     for edited in sorted(folder.rglob("*.py"), key=lambda path: (abs(path.read_bytes().count(b"\n") - 500), path))[:3]:
         text = edited.read_bytes()
         edited.write_bytes(text + b"\nedited = 1\n")
-        alone = bench.cost(folder, "trainlint", "--force-exclude", "--follow-pins", edited, cold=False).wall
+        alone = bench.wall(Job(folder, ("trainlint", "--force-exclude", "--follow-pins", edited)))
         edited.write_bytes(text)
-        yield (
-            "one edited file, to `import libcst`",
-            alone / bench.cost(folder, "trainlint/python", "-c", "import libcst", cold=False).wall,
-        )
-    yield "speed-up with two jobs", ours.wall / bench.cost(folder, "trainlint", "-j2").wall
-    yield "flake8 with the plugin, to without", bench.cost(folder, "trainlint/flake8", *FLAKE8_OPTIONS).cpu / flake8
-    yield "LibCST's parse, to flake8", bench.cost(folder, "trainlint/python", "-c", PARSE).cpu / flake8
+        bare = bench.wall(Job(folder, ("trainlint/python", "-c", "import libcst")))
+        yield "one edited file, to `import libcst`", alone / bare
 
 
 def transformers(bench):
-    small, large = bench.tree("huggingface/pytorch-image-models"), bench.work / "trees" / "transformers"
+    small, large = bench.tree(TIMM), bench.work / "trees" / "transformers"
     if not large.exists():
         bench.pip("flake8", "--no-deps", "--no-compile", "--target", large, TRANSFORMERS)
-    per_line = [bench.cost(each, "trainlint", "-j1").cpu / lines_in(each) for each in (large, small)]
-    yield "time per line, to timm's", per_line[0] / per_line[1]
-    yield "GB with five jobs, the most by default", bench.peak_memory(large, "trainlint", "-j5")
+    ratio = bench.cpu_ratio(cold(large, OURS), cold(small, OURS))
+    yield "time per line, to timm's", ratio * lines_in(small) / lines_in(large)
+    yield "GB with five jobs, the most by default", bench.peak_memory(cold(large, ("trainlint", "-j5")))
 
 
 def data(bench):
-    folder = bench.tree("pytorch/examples")
-    without = bench.cost(folder, "trainlint", "-j1").cpu
-    (images := folder / "photos").mkdir()
-    for number in range(100_000):
-        (images / f"{number}.jpg").touch()
-    for number in range(20):
-        (images / f"{number}.json").write_text("[" + '{"id": 1, "box": [1, 2, 3, 4]},\n' * 10_000 * (number + 1) + "0]")
-    beside = bench.cost(folder, "trainlint", "-j1").cpu
-    shutil.rmtree(images)
-    yield "with 100,000 images and 65 MB of JSON, to without", beside / without
+    plain, beside = bench.tree(EXAMPLES), bench.tree(EXAMPLES, copy="-with-data")
+    if not (images := beside / "photos").exists():
+        images.mkdir()
+        for number in range(100_000):
+            (images / f"{number}.jpg").touch()
+        for number in range(20):
+            boxes = '{"id": 1, "box": [1, 2, 3, 4]},\n' * 10_000 * (number + 1)
+            (images / f"{number}.json").write_text(f"[{boxes}0]")
+    yield "with 100,000 images and 65 MB of JSON, to without", bench.cpu_ratio(cold(beside, OURS), cold(plain, OURS))
 
 
 def main():
