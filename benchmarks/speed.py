@@ -77,13 +77,16 @@ class Bench:
     def cpu_ratio(self, *pair):
         """Both share one core, and the quicker repeats, so that a machine whose speed drifts slows both alike."""
         core, times = min(sched_getaffinity(0)), ([], [])
-        running = {self.start(job, core).pid: side for side, job in enumerate(pair)}
+        # The objects are kept, or `subprocess` would reap their processes before we do.
+        latest, running = [self.start(job, core) for job in pair], 2
         while running:
             pid, seconds = reap(-1)
-            side = running.pop(pid)
+            side = [process.pid for process in latest].index(pid)
             times[side].append(seconds)
-            if not all(times):
-                running[self.start(pair[side], core).pid] = side
+            if all(times):
+                running -= 1
+            else:
+                latest[side] = self.start(pair[side], core)
         return statistics.mean(times[0]) / statistics.mean(times[1])
 
     def peak_memory(self, job):
