@@ -8,12 +8,13 @@ from trainlint.analysis.events import Call
 from trainlint.analysis.values import Value
 
 Row = tuple[int, str, str]  # its place in the tables, where a later row wins; a kind; and the slot of its argument
-Wild = tuple[str, str, str, Row]  # a pattern with a `*`, the text before its stars, and the text after them
+Wild = tuple[str, str, str, Row]  # a pattern, cut before its first `*` and after its last
 
 
-def _matches(pattern: str, name: str) -> bool:
+def _fills(middle: str, name: str, head: str, tail: str) -> bool:
     """`*` stays within one part of a dotted name, and `**` crosses dots."""
-    return bool(re.fullmatch(re.escape(pattern).replace(r"\*\*", ".*").replace(r"\*", "[^.]*"), name))
+    pattern = re.escape(middle).replace(r"\*\*", ".*").replace(r"\*", "[^.]*")  # few differ, so few are compiled
+    return len(name) >= len(head + tail) and bool(re.fullmatch(pattern, name[len(head) : len(name) - len(tail)]))
 
 
 class Vocabulary:
@@ -53,7 +54,8 @@ class Vocabulary:
             for number, (pattern, kind, slot) in enumerate(self._patterns.get(root, ())):
                 for each in catalogue.spellings(pattern):
                     if "*" in each:
-                        wild.append((each, each.partition("*")[0], each.rpartition("*")[2], (number, kind, slot)))
+                        first, last = each.index("*"), each.rindex("*") + 1
+                        wild.append((each[:first], each[first:last], each[last:], (number, kind, slot)))
                     else:
                         exact.setdefault(each, []).append((number, kind, slot))
         return self._spellings[root]
@@ -68,8 +70,8 @@ class Vocabulary:
                 exact, wild = self._spelled_out(key)
                 rows = exact.get(canonical, []) + [
                     row
-                    for pattern, head, tail, row in wild  # so that few patterns get as far as being compiled
-                    if canonical.endswith(tail) and canonical.startswith(head) and _matches(pattern, canonical)
+                    for head, middle, tail, row in wild
+                    if canonical.endswith(tail) and canonical.startswith(head) and _fills(middle, canonical, head, tail)
                 ]
                 matches |= {kind: slot for _, kind, slot in sorted(rows)}
             self._found[name] = {kind: slot for kind, slot in matches.items() if f"not-{kind}" not in matches}

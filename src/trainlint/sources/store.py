@@ -1,6 +1,5 @@
 """The cache on disk. It is disposable: any failure to read or write it is a miss."""
 
-import os
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
@@ -26,16 +25,17 @@ class Store:
     def put(self, key: str, value: object) -> None:
         if not self._folder:
             return
-        draft = self._folder / f"{key}.{os.urandom(6).hex()}"
         with suppress(OSError, ValueError, RecursionError):
             if not self._folder.is_dir():
                 self._folder.mkdir(parents=True, exist_ok=True)
                 # In our own subfolder, since `--cache-dir` may name one that holds the user's files.
                 for name, text in _MARKERS.items():
                     (self._folder / name).write_text(text)
+            # A new file has one writer, and half an entry does not decode, so runs can share the folder.
+            entry, data = self._folder / key, msgspec.msgpack.encode(value)
+            entry.unlink(missing_ok=True)
             try:
-                draft.write_bytes(msgspec.msgpack.encode(value))
-                draft.replace(self._folder / key)
-            except BaseException:
-                draft.unlink(missing_ok=True)
-                raise
+                with entry.open("xb") as file:
+                    file.write(data)
+            except OSError:
+                entry.unlink(missing_ok=True)

@@ -16,9 +16,11 @@ _dataclass = dataclasses.dataclass
 def _plain_dataclass(cls: type | None = None, /, **options: Any) -> Any:
     if cls is None:
         return partial(_plain_dataclass, **options)
+    if not cls.__module__.startswith("libcst._nodes"):
+        return _dataclass(cls, **options)
+    cls.__doc__ = cls.__doc__ or cls.__name__  # or one is worked out from its signature
     # Nodes have `__repr__` and `__eq__` of their own, and a frozen one takes twice as long to build.
-    lean = {"frozen": False, "repr": False, "eq": False} if cls.__module__.startswith("libcst._nodes") else {}
-    return _dataclass(cls, **options | lean)
+    return _dataclass(cls, **options | {"frozen": False, "repr": False, "eq": False})
 
 
 def load() -> None:

@@ -19,7 +19,9 @@ _QUOTED = (
 )
 _STRING_OR_COMMENT = re.compile(_QUOTED, re.DOTALL)
 _STRUCTURE = re.compile(
-    rf"{_QUOTED}|\\\n|[-+*/%@&|^~.<>()\[\]{{}},;\n]|[=!]=|\b(?:and|or|not|if|is|in|lambda|await)\b", re.DOTALL
+    r"(?![ \t_b-hjkmp-z])"  # no token starts with these, and saying so saves a third of the time
+    rf"(?:{_QUOTED}|\\\n|[-+*/%@&|^~.<>()\[\]{{}},;\n]|[=!]=|\b(?:and|or|not|if|is|in|lambda|await)\b)",
+    re.DOTALL,
 )
 _ASYNC_NAME = rf"(?s){_QUOTED}|(\basync\b(?![\s\\]+(?:def|for|with)\b))"
 _OLD_PRINT = rf"""(?sm){_QUOTED}|(?:^|[:;])[ \t]*(print)(?=[ \t]*["'{{]|[ \t]+(?!(?:if|for|and|or|is|in)\b)[\w\\])"""
