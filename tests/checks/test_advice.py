@@ -1,4 +1,4 @@
-"""The pin rules name what to install instead, and that must work."""
+"""What a finding says, where a mark cannot show it. What it advises to install must work."""
 
 import pytest
 from projects import lint
@@ -23,3 +23,14 @@ def test_the_advised_release_is_not_reported_in_turn(family):
 def test_a_mismatch_names_both_ways_out():
     (finding,) = lint({"requirements.txt": "torch==1.10.0\ntorchvision==0.11.2\n"}, select=["pin-mismatch"])
     assert finding.help == "pin torchvision 0.11.1, or torch 1.10.1"
+
+
+@pytest.mark.parametrize(("floor", "too_low"), [("2.0", True), ("2.3", False)])
+def test_a_replacement_newer_than_the_lower_bound_says_so(floor, too_low):
+    (finding,) = lint({"requirements.txt": f"torch>={floor}\n", "a.py": "import torch\ntorch.cuda.amp.GradScaler()\n"})
+    assert ("needs torch>=2.3, so raise the lower bound" in finding.help) is too_low
+
+
+def test_a_loop_over_gpus_is_one_finding_that_names_the_highest():
+    (finding,) = lint({"a.py": "import torch\nfor index in [1, 3, 2]:\n    torch.zeros(1).cuda(index)\n"})
+    assert finding.message.startswith("GPU 3 is hard-coded")
