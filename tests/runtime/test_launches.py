@@ -213,3 +213,20 @@ def test_findings_cost_nothing_until_their_file_is_loaded_however_late():
     trial = Trial({"train.py": program, "late.py": "import torch\ntorch.zeros(1, device='cuda:7')\n"})
     assert "traced None <built-in method zeros" in trial.stdout
     assert trial.verdicts == [("hardcoded-device", "confirmed")]
+
+
+def test_tracing_rests_while_torch_is_imported():
+    program = """\
+import importlib.util, sys
+
+importlib.util.find_spec("torch")
+print("after a look:", bool(sys.gettrace()))
+sys.addaudithook(lambda event, args: event == "import" and args[0] == "torch.nn" and print("inside:", sys.gettrace()))
+import torch
+
+print("afterwards:", bool(sys.gettrace()))
+torch.nn.NLLLoss2d()
+"""
+    trial = Trial({"train.py": program})
+    assert trial.stdout.startswith("after a look: True\ninside: None\nafterwards: True\n")
+    assert [verdict for _, verdict in trial.verdicts] == ["confirmed"]

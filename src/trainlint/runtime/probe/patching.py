@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import sys
 import threading
@@ -11,6 +12,7 @@ from . import core
 
 Hook = Callable[..., Any]
 _waiting: dict[str, list[Hook]] = {}
+_around: dict[str, Hook] = {}
 _dormant: list[tuple[set[str], str, Hook]] = []
 on_any_import: list[Callable[[], None]] = []
 
@@ -21,7 +23,7 @@ class _Finder:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         for listener in on_any_import:
             listener()
-        if name not in _waiting:
+        if name not in _waiting and name not in _around:
             return None
         others = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
@@ -30,7 +32,8 @@ class _Finder:
             execute = loader.exec_module
 
             def execute_and_patch(module: Any) -> None:
-                execute(module)
+                with _around.get(name, contextlib.nullcontext)():
+                    execute(module)
                 for install in _waiting.pop(module.__name__, ()):
                     core.guarded(install)(module)
 
@@ -54,6 +57,11 @@ def after_import(module: str, rules: Iterable[str] | None = None) -> Callable[[H
         return install
 
     return register
+
+
+def during_import(module: str, context: Hook) -> None:
+    """Import the module inside `with context():`."""
+    _around[module] = context
 
 
 def awaken(rules: Iterable[str]) -> None:

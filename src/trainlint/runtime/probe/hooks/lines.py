@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import json
 import os
@@ -9,16 +10,17 @@ import sys
 import threading
 import traceback
 from types import FrameType
-from typing import Any
+from typing import Any, Iterator
 
 from .. import core
-from ..patching import Hook, after_import, awaken, observe, on_any_import, replace
+from ..patching import Hook, after_import, awaken, during_import, observe, on_any_import, replace
 
 with open(os.path.join(core.settings["folder"], "watched.json")) as _file:
     _watched: dict[str, dict[str, list[Any]]] = json.load(_file)  # for each file, its findings' lines and rules
 _configs = {path for path in _watched if not path.endswith(".py")}
 _loaded: set[str] = set()
 _pending: set[tuple[str, int]] = set()  # the watched lines of loaded files that have not run yet
+_pause = threading.local()
 _emit = core.guarded(core.emit)
 
 
@@ -50,7 +52,22 @@ def _on_line(frame: FrameType, event: str, arg: Any) -> Any:
 
 def _resume() -> None:
     """Any import may bring a watched file."""
-    if sys.gettrace() is None and core.detailed():
+    if sys.gettrace() is None and core.detailed() and not getattr(_pause, "active", False):
+        sys.settrace(_on_call)
+
+
+@contextlib.contextmanager
+def _untraced() -> Iterator[None]:
+    """For an import that runs none of the user's code, and that tracing would slow by seconds."""
+    if sys.gettrace() is not _on_call:
+        yield
+        return
+    _pause.active = True
+    sys.settrace(None)
+    try:
+        yield
+    finally:
+        _pause.active = False
         sys.settrace(_on_call)
 
 
@@ -96,6 +113,8 @@ if set(_watched) - _configs:
     threading.settrace(_on_call)
     _resume()
     on_any_import.append(_resume)
+    during_import("torch", _untraced)
+    during_import("torch._dynamo", _untraced)  # the first optimizer imports it
     after_import("torch")(lambda torch: observe(torch.autograd, "backward", before=_rest))
 if _configs:
     sys.addaudithook(lambda event, args: core.guarded(_opened)(*args) if event == "open" else None)
