@@ -1,4 +1,11 @@
+import os
+import sys
+
 import pytest
+
+# Hundreds of processes import torch or trainlint, and only the first should have to compile them.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 
 
 @pytest.fixture(autouse=True)

@@ -11,6 +11,7 @@ from projects import write
 TRAINLINT = [sys.executable, "-m", "trainlint"]
 # The Python that runs the programs, which may be an older one with an older torch.
 PYTHON = os.environ.get("TRAINLINT_TRIAL_PYTHON", sys.executable)
+_PATH = os.pathsep.join(filter(None, [str(Path(__file__).parent / "quick_start"), os.environ.get("PYTHONPATH")]))
 TORCHRUN = [
     "--",
     PYTHON,
@@ -22,8 +23,9 @@ TORCHRUN = [
 
 
 class Trial:
-    def __init__(self, files, *arguments, python=PYTHON, env=None):
+    def __init__(self, files, *arguments, python=PYTHON, **variables):
         write(Path.cwd(), files)
+        env = {**os.environ, "PYTHONPATH": _PATH, **variables}
         call = [*TRAINLINT, "run", "--report", "report.json", "--python", python, *(arguments or ["train.py"])]
         done = subprocess.run(call, capture_output=True, text=True, timeout=300, env=env)
         self.status, self.stdout, self.output = done.returncode, done.stdout, done.stdout + done.stderr

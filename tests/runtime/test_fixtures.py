@@ -1,7 +1,5 @@
 """Every fixture, run for real on the CPU."""
 
-import os
-
 import pytest
 from projects import fixtures
 from trials import TORCHRUN, Trial
@@ -18,8 +16,8 @@ def test_fixture(project):
         f"--target={each}" for each in project.directive("target")
     ]
     launcher = TORCHRUN if "torchrun" in words else []
-    env = {**os.environ, "CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"}
-    trial = Trial(project.files, "--extend-select", project.rule, *options, *launcher, "train.py", env=env)
+    env = {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"}
+    trial = Trial(project.files, "--extend-select", project.rule, *options, *launcher, "train.py", **env)
     if project.fires:
         expected = (project.directive("verdict") or ["confirmed"])[0]
         assert {verdict for rule, verdict in trial.verdicts if rule == project.rule} == {expected}, trial.output

@@ -118,7 +118,7 @@ def test_crash_shows_the_programs_own_error():
 def test_environment_without_trainlint_and_with_its_own_sitecustomize():
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", "env"], check=True)
     files = {"custom/sitecustomize.py": "print('chained')\n", "train.py": "import sys\nprint(sys.prefix)\n"}
-    trial = Trial(files, python="env/bin/python", env={**os.environ, "PYTHONPATH": "custom"})
+    trial = Trial(files, python="env/bin/python", PYTHONPATH="custom")
     assert trial.stdout.count("chained") == 2  # once for trainlint itself
     assert (str(Path("env").absolute()) in trial.stdout, trial.status) == (True, 0)
 
