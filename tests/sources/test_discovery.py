@@ -36,6 +36,12 @@ def test_what_is_skipped_is_listed():
     assert [each.code for each in trainlint.check("chart.yaml").findings] == ["TRN001"]
 
 
+def test_a_broken_conda_file_is_not_called_clean():
+    write(Path.cwd(), {"environment.yml": "name: [a\ndependencies:\n  - pytorch=0.3.1\n", "a.py": ""})
+    (skipped,) = trainlint.check().summary.skipped
+    assert (skipped.path, skipped.reason[:12]) == ("environment.yml", "invalid YAML")
+
+
 def test_odd_entries_cost_only_themselves():
     os.symlink(".", "loop")
     os.symlink("missing", "dangling.py")

@@ -96,6 +96,7 @@ class Linter:
         if kind is Kind.JSON and not job.named and _is_data(self._workspace.read(job.path)):
             return Outcome()
         document = self._workspace.document(job.path)
+        locate.pins(self._workspace, job.path)  # raises for a broken pin file, which the other files pass over
         placed = list(self._pins(job))
         if kind in CONFIGS and (job.named or kind is Kind.TOML or _CONFIG_WORDS.search(document.text)):
             tree, env = config.read(self._workspace, job.path), self._environment(job)
