@@ -145,7 +145,7 @@ def transformers(bench):
         bench.pip("flake8", "--no-deps", "--no-compile", "--target", large, TRANSFORMERS)
     ratio = bench.cpu_ratio(cold(large, OURS), cold(small, OURS))
     yield "time per line, to timm's", ratio * lines_in(small) / lines_in(large)
-    yield "GB with five jobs, the most by default", bench.peak_memory(cold(large, ("trainlint", "-j5")))
+    yield "GB with four jobs, the most by default", bench.peak_memory(cold(large, ("trainlint", "-j4")))
 
 
 def data(bench):

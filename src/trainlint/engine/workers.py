@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from trainlint.engine.linter import Linter
 
 FILES_PER_WORKER = 12  # below this, starting a process costs more than it saves
-MAX_WORKERS = 5  # unless asked for more; on the largest projects each takes 250 MB
+MAX_WORKERS = 4  # unless asked for more; on the largest projects each takes 300 MB with its parser
 BATCH = 8
 _linter: "Linter | None" = None
 _kept: "dict[Path | None, Linter] | None" = None
